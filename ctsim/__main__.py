@@ -1,0 +1,129 @@
+"""``python -m ctsim``: simulate, reduce-dose and check."""
+
+import argparse
+import json
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import ctsim
+from ctsim import command
+from ctsim.errors import InputError, blame, check_dose
+from ctsim.files import atomic, protect_inputs
+
+if TYPE_CHECKING:
+    from ctsim.projections import Projections
+
+
+def main(arguments: list[str] | None = None) -> int | None:
+    """Parse the command line and run one command."""
+    parser = argparse.ArgumentParser(prog="python -m ctsim", description="Low-dose CT simulation.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    again = commands.add_parser("simulate", help="scan it again: project, add noise, FDK")
+    lower = commands.add_parser("reduce-dose", help="add to a real scan only the noise that it lacks")
+    check = commands.add_parser("check", help="validate the physics on this machine")
+    for sub, of in ((again, "the simulated scanner's full dose"), (lower, "the scan's own dose")):
+        command.add_input(sub)
+        command.add_output(sub)
+        sub.add_argument("--dose", type=float, required=True, help=f"a fraction of {of}, in (0, 1]")
+        sub.add_argument("--seed", type=int, default=0)
+    again.add_argument("--reference", type=Path, metavar="OUT", help="also write the noise-free pass")
+    again.add_argument("--sinogram", type=Path, metavar="FILE", help="also write the noisy line integrals, as .npz")
+    again.add_argument("--kernel", default="hann", help="ramp, shepp-logan, cosine or hann (default)")
+    again.add_argument(
+        "--cutoff", type=float, default=0.8, metavar="PER_MM", help="where the kernel ends (default 0.8)"
+    )
+    again.add_argument("--views", type=int, default=720)
+    lower.add_argument("--noise-hu", type=float, help="the scan's own soft-tissue noise (default: estimated)")
+    lower.add_argument(
+        "--spectrum", type=Path, metavar="CSV", help="columns frequency_per_mm and relative_nps (default: estimated)"
+    )
+    for sub, action in ((again, _simulate), (lower, _reduce), (check, _check)):
+        sub.set_defaults(action=action)
+    command.add_device(again)
+    command.add_device(check)
+    options = parser.parse_args(arguments)
+    return options.action(options)
+
+
+def _simulate(options: argparse.Namespace) -> None:
+    import numpy as np
+
+    from ctsim.backends import BACKENDS, resolve_device
+    from ctsim.simulation import simulate_doses
+
+    dose, device = check_dose(options.dose), resolve_device(options.device)
+    scanner = ctsim.Scanner(kernel=options.kernel, cutoff_per_mm=options.cutoff, views=options.views)
+    outputs = [path for path in (options.output, options.reference, options.sinogram) if path]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError("the output, --reference and --sinogram need different names")
+    scan = command.load_input(options, *filter(None, (options.output, options.reference)))
+    with ExitStack() as stack:
+        archive = None
+        if options.sinogram:
+            protect_inputs(options.sinogram, options.input)
+            archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(atomic(options.sinogram)), "w"))
+
+        def keep(projections: "Projections") -> None:
+            assert archive is not None
+            number = len(archive.namelist()) // 3
+            described = np.array(json.dumps(projections.describe()))
+            for name, array in (
+                ("sinogram", projections.sinogram),
+                ("incident_counts", projections.incident_counts),
+                ("description", described),
+            ):
+                with archive.open(f"{name}_{number}.npy", "w", force_zip64=True) as entry:
+                    np.save(entry, array)
+
+        reference, (low,) = simulate_doses(
+            scan,
+            [dose],
+            options.seed,
+            scanner=scanner,
+            device=device,
+            progress=True,
+            on_projections=keep if archive else None,
+        )
+        ctsim.save(low, options.output, description=f"simulated at {dose:.1%} dose")
+        if options.reference:
+            ctsim.save(reference, options.reference, description="simulated without noise")
+    command.log.info(f"wrote {options.output} ({BACKENDS[device]} on {device})")
+
+
+def _reduce(options: argparse.Namespace) -> None:
+    dose, spectrum = check_dose(options.dose), None
+    if options.spectrum:
+        from ctsim.sheets import read_sheet
+
+        protect_inputs(options.output, options.spectrum)
+        with blame(options.spectrum):
+            sheet = read_sheet(options.spectrum, ["frequency_per_mm", "relative_nps"])
+            spectrum = sheet.frequency_per_mm.to_numpy(float), sheet.relative_nps.to_numpy(float)
+    scan = command.load_input(options, options.output, slicewise=True)
+    try:
+        ctsim.reduce_dose(
+            scan, dose, options.seed, noise_hu=options.noise_hu, spectrum=spectrum, in_place=True, progress=True
+        )
+    except InputError as error:
+        raise InputError(f"{options.input}: {error}") from None
+    ctsim.save(scan, options.output, description=f"reduced to {dose:.1%} dose")
+    command.log.info(f"wrote {options.output}")
+
+
+def _check(options: argparse.Namespace) -> int:
+    from ctsim.backends import BACKENDS, resolve_device
+    from ctsim.check import check_physics
+
+    device, failed = resolve_device(options.device), False
+    print(f"back end: {BACKENDS[device]} on {device}")
+    for finding in check_physics(device):
+        verdict = "skip" if finding.passed is None else "pass" if finding.passed else "FAIL"
+        print(f"{verdict}  {finding.name:24}{finding.figures}", flush=True)
+        failed |= verdict == "FAIL"
+    return int(failed)
+
+
+if __name__ == "__main__":
+    command.run(main)

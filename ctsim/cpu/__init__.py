@@ -1,0 +1,6 @@
+"""The CPU back end: threaded numba kernels with z in the vector lanes."""
+
+from ctsim.cpu.backward import reconstruct
+from ctsim.cpu.forward import project
+
+__all__ = ["project", "reconstruct"]

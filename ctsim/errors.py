@@ -1,0 +1,39 @@
+"""The error that users see, and checks that several boundaries share."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+
+
+class InputError(ValueError):
+    """Something that the user can put right. Commands print the message, with no traceback."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """An error for a name outside a known set, with the nearest match."""
+    choices = list(known)
+    close = difflib.get_close_matches(str(name).lower(), choices, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return InputError(f"unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}")
+
+
+def check_dose(dose: float) -> float:
+    """Return ``dose`` if it is a fraction of full dose."""
+    if not 0 < dose <= 1:
+        hint = f" For {dose:g}% write {dose / 100:g}." if 1 < dose <= 100 else ""
+        raise InputError(f"dose must be a fraction of full dose in (0, 1], not {dose:g}.{hint}")
+    return float(dose)
+
+
+@contextmanager
+def blame(path: str | PathLike[str], failure: str = "cannot be read") -> Iterator[None]:
+    """Turn whatever a parser raises on a user's file into one message that names the file."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(str(path)):
+            raise
+        raise InputError(f"{path}: {error}") from None
+    except Exception as error:
+        raise InputError(f"{path}: {failure}: {' '.join(str(error).split()) or type(error).__name__}") from error

@@ -1,0 +1,84 @@
+"""Projection and FDK, behind one interface for both back ends."""
+
+import importlib
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ctsim.backends import resolve_device
+from ctsim.errors import InputError
+from ctsim.filters import Kernel, ramp_filter
+from ctsim.geometry import ConeBeam
+from ctsim.scan import check_finite, check_spacing
+from ctsim.tomosipo import as_cone_beam, as_grid
+
+
+def _backend(device: str | None) -> ModuleType:
+    return importlib.import_module({"cpu": "ctsim.cpu", "cuda": "ctsim.gpu"}[resolve_device(device)])
+
+
+def project(
+    mu: np.ndarray,
+    spacing_mm: Sequence[float] | Any,
+    geometry: ConeBeam | Any,
+    *,
+    planar: bool = False,
+    device: str | None = None,
+) -> np.ndarray:
+    """Line integrals ``(rows, views, columns)`` through a volume centred on the axis, by Joseph's method (1982).
+
+    ``mu`` is attenuation in 1/mm, ``(z, y, x)``. A tomosipo cone may stand for ``geometry``, and a tomosipo volume
+    for ``spacing_mm``. With ``planar``, the first axis holds unrelated images, each scanned in the central plane,
+    and the result has one row for each.
+
+    >>> beam = ConeBeam(source_origin_mm=500, source_detector_mm=1000, views=4,
+    ...                 detector_shape=(1, 1), detector_pixel_mm=(1, 1))
+    >>> project(np.full((9, 10, 20), 0.5), (1, 1, 1), beam).round(2).ravel().tolist()
+    [5.0, 10.0, 5.0, 10.0]
+    """
+    geometry = as_cone_beam(geometry)
+    mu = np.ascontiguousarray(mu, np.float32)
+    if mu.ndim != 3 or mu.size == 0:
+        raise InputError(f"mu must be shaped (z, y, x), not {mu.shape}")
+    check_finite(mu, "mu")
+    shape, spacing = as_grid(spacing_mm) or (mu.shape, check_spacing(spacing_mm))
+    if shape != mu.shape:
+        raise InputError(f"mu is shaped {mu.shape}, but its volume geometry is {shape}")
+    geometry.check_fits(mu.shape, spacing)
+    return _backend(device).project(mu, spacing, geometry, planar)
+
+
+def fdk(
+    sinogram: np.ndarray,
+    geometry: ConeBeam | Any,
+    shape: Sequence[int] | Any,
+    spacing_mm: Sequence[float] | None = None,
+    kernel: str | Kernel = "ramp",
+    *,
+    cutoff_per_mm: float | None = None,
+    centre_mm: tuple[float, float] = (0.0, 0.0),
+    planar: bool = False,
+    device: str | None = None,
+) -> np.ndarray:
+    """Attenuation in 1/mm on a ``(z, y, x)`` grid, by filtered backprojection.
+
+    ``kernel`` is ``"ramp"``, ``"shepp-logan"``, ``"cosine"`` or ``"hann"``, ending at ``cutoff_per_mm``.
+    ``centre_mm`` moves the grid off the axis in ``(y, x)``. A tomosipo volume may stand for ``shape`` and
+    ``spacing_mm``. ``planar`` is as in :func:`project`.
+    """
+    geometry = as_cone_beam(geometry)
+    shape, spacing = as_grid(shape) or (tuple(shape), check_spacing(() if spacing_mm is None else spacing_mm))
+    if len(shape) != 3 or not all(isinstance(n, int | np.integer) and n > 0 for n in shape):
+        raise InputError(f"shape must be three positive whole numbers (z, y, x), not {shape}")
+    sinogram = np.ascontiguousarray(sinogram, np.float32)
+    expected = (shape[0], *geometry.sinogram_shape[1:]) if planar else geometry.sinogram_shape
+    if sinogram.shape != expected:
+        raise InputError(f"the sinogram is shaped {sinogram.shape}, but (rows, views, columns) should be {expected}")
+    check_finite(sinogram, "the sinogram")
+    reach = [n + 2 * abs(offset) / size for n, offset, size in zip(shape[1:], centre_mm, spacing[1:], strict=True)]
+    geometry.check_fits((shape[0], reach[0], reach[1]), spacing)
+    window = Kernel(kernel, cutoff_per_mm) if isinstance(kernel, str) else kernel
+    ramp = ramp_filter(geometry, window, planar)
+    return _backend(device).reconstruct(sinogram, ramp, geometry, shape, spacing, centre_mm, planar)

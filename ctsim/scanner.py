@@ -1,0 +1,110 @@
+"""The simulated scanner: its orbit, tube, bowtie, detector and kernel."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctsim.errors import InputError
+from ctsim.filters import Kernel
+from ctsim.geometry import ConeBeam, corner_radius_mm
+from ctsim.scan import Spacing
+
+STANDARD_DOSES = (0.5, 0.25, 0.1, 0.05)
+STANDARD_BODY_MM = 300.0  # the water-equivalent diameter at which the tube gives its nominal fluence
+SLAB_SLICES, SLAB_MM = 16, 32.0  # the most that one rotation covers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scanner:
+    """A monoenergetic axial scanner with no scatter. The defaults resemble a 120 kV body protocol."""
+
+    source_origin_mm: float = 595.0
+    source_detector_mm: float = 1085.0
+    views: int = 720
+    arc_deg: float = 360.0
+    detector_pixel_mm: float | None = None  # column width; by default one image pixel at the axis
+    kernel: str = "hann"
+    cutoff_per_mm: float | None = 0.8
+    water_per_mm: float = 0.0192
+    fluence_per_mm2: float = 3.2e8  # photons through the axis in one full-dose rotation, in air
+    exposure_control: float = 0.6  # 0 fixes the fluence; 1 holds the detector's signal whatever the body's size
+    bowtie_mm: float = 300.0  # the water cylinder whose attenuation the bowtie evens out; 0 for none
+    electronic_variance_per_mm2: float = 6.0  # counts² per reading, per mm² of detector at the axis
+
+    def __post_init__(self) -> None:
+        for name in ("water_per_mm", "fluence_per_mm2"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise InputError(f"{name} must be positive, not {getattr(self, name)}")
+        for name in ("exposure_control", "bowtie_mm", "electronic_variance_per_mm2"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise InputError(f"{name} must not be negative, not {getattr(self, name)}")
+        _ = self.window, self.geometry((1, 1, 1), (1, 1, 1))
+
+    @property
+    def window(self) -> Kernel:
+        """The reconstruction kernel."""
+        return Kernel(self.kernel, self.cutoff_per_mm)
+
+    def to_mu(self, hu: np.ndarray) -> np.ndarray:
+        """Attenuation in 1/mm. Values under -1000 HU are vacuum."""
+        return np.maximum(hu + np.float32(1000), 0) * np.float32(self.water_per_mm / 1000)
+
+    def to_hu(self, mu: np.ndarray) -> np.ndarray:
+        """Hounsfield units."""
+        return mu * np.float32(1000 / self.water_per_mm) - np.float32(1000)
+
+    def geometry(self, shape: tuple[int, ...], spacing_mm: Spacing) -> ConeBeam:
+        """A beam that sees the whole of a ``(z, y, x)`` grid. The gantry grows for a grid too wide for it."""
+        radius = corner_radius_mm(shape, spacing_mm)
+        growth = max(1.0, radius / (0.65 * self.source_origin_mm)) if self.source_origin_mm > 0 else 1.0
+        orbit, distance = self.source_origin_mm * growth, self.source_detector_mm * growth
+        if not radius < orbit <= distance:
+            raise InputError("source_origin_mm must be positive and no more than source_detector_mm")
+        width = self.detector_pixel_mm or min(spacing_mm[1:]) * distance / orbit
+        columns = 2 * math.ceil(distance * math.tan(math.asin(radius / orbit)) / width) + 2
+        rows = shape[0] + 2 * math.ceil((shape[0] - 1) / 2 * radius / (orbit - radius))
+        return ConeBeam(
+            source_origin_mm=orbit,
+            source_detector_mm=distance,
+            views=self.views,
+            detector_shape=(rows, columns),
+            detector_pixel_mm=(spacing_mm[0] * distance / orbit, width),
+            arc_deg=self.arc_deg,
+        )
+
+    def bowtie(self, geometry: ConeBeam) -> np.ndarray:
+        """The share of the central ray's photons that each column gets."""
+        if self.bowtie_mm == 0:
+            return np.ones(geometry.detector_shape[1])
+        offset = geometry.source_origin_mm * np.sin(np.arctan(geometry.columns_mm / geometry.source_detector_mm))
+        chord = np.sqrt(np.maximum(self.bowtie_mm**2 - 4 * offset**2, 0))
+        floor = 0.12  # a real filter is of finite thickness
+        return floor + (1 - floor) * np.exp(-self.water_per_mm * (self.bowtie_mm - chord))
+
+    def incident_counts(self, geometry: ConeBeam, diameter_mm: np.ndarray | float) -> np.ndarray:
+        """Full-dose photons per ray in air, ``(n, 1, columns)``, for bodies of ``n`` water-equivalent diameters."""
+        excess = np.reshape(diameter_mm, (-1, 1, 1)) - STANDARD_BODY_MM
+        tube = np.clip(np.exp(self.exposure_control * self.water_per_mm * excess), 0.5, 4)
+        per_ray = self.fluence_per_mm2 * _pixel_area_mm2(geometry) / geometry.views
+        return (per_ray * tube * self.bowtie(geometry)).astype(np.float32)
+
+    def electronic_variance(self, geometry: ConeBeam) -> float:
+        """The variance that the detector adds to one reading, in counts²."""
+        return self.electronic_variance_per_mm2 * _pixel_area_mm2(geometry)
+
+
+def water_diameter_mm(mu: np.ndarray, spacing_mm: Spacing, water_per_mm: float) -> np.ndarray:
+    """For each slice, the diameter of the water cylinder that holds as much attenuation."""
+    area = mu.sum(axis=(-2, -1), dtype=np.float64) * spacing_mm[1] * spacing_mm[2] / water_per_mm
+    return 2 * np.sqrt(area / np.pi)
+
+
+def slabs(slices: int, thickness_mm: float) -> list[slice]:
+    """Cut a volume into the nearly equal slabs that are scanned one rotation each."""
+    count = math.ceil(slices / max(1, min(SLAB_SLICES, int(SLAB_MM / thickness_mm))))
+    return [slice(slices * n // count, slices * (n + 1) // count) for n in range(count)]
+
+
+def _pixel_area_mm2(geometry: ConeBeam) -> float:
+    return math.prod(geometry.detector_pixel_mm) / geometry.magnification**2

@@ -1,0 +1,43 @@
+"""Threads for kernels that release the GIL, and the decorator that compiles them."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_ARITHMETIC = {"contract", "nsz", "arcp", "reassoc", "nnan", "ninf"}
+kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
+    cache=True, nogil=True, fastmath=_ARITHMETIC, error_model="numpy"
+)
+inline: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always", fastmath=_ARITHMETIC, error_model="numpy")
+
+_count: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+def thread_count() -> int:
+    """How many threads the kernels use: ``NUMBA_NUM_THREADS``, by default every core."""
+    return _count
+
+
+def set_thread_count(count: int) -> None:
+    """Change the number of threads. Results do not depend on it."""
+    global _count
+    _count = count
+
+
+def each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Apply ``work`` to every item, in threads, and return the results in order."""
+    items = list(items)
+    if _count == 1 or len(items) <= 1:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(_count) as pool:
+        return list(pool.map(work, items))
+
+
+def spans(length: int, size: int) -> list[slice]:
+    """Cut ``range(length)`` into slices of at most ``size``."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

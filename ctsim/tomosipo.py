@@ -1,0 +1,63 @@
+"""Exchange of geometries with tomosipo, which is optional."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ctsim.errors import InputError
+from ctsim.geometry import ConeBeam, Shape
+from ctsim.scan import Spacing, check_spacing
+
+
+def as_cone_beam(geometry: Any) -> ConeBeam:
+    """Return a :class:`ConeBeam` as it is, or convert a circular ``tomosipo.cone`` with evenly spaced angles."""
+    if isinstance(geometry, ConeBeam):
+        return geometry
+    if not hasattr(geometry, "src_orig_dist"):
+        raise InputError(f"geometry must be a ConeBeam or a circular tomosipo cone, not {type(geometry).__name__}")
+    angles = np.rad2deg(np.asarray(geometry.angles, float))
+    step = (angles[-1] - angles[0]) / (len(angles) - 1) if len(angles) > 1 else 360.0
+    if not np.allclose(angles, angles[0] + step * np.arange(len(angles)), atol=1e-3):
+        raise InputError("the tomosipo cone's angles must be evenly spaced")
+    arc = round(step * len(angles), 3)
+    if abs(arc) > 360:
+        raise InputError("the tomosipo cone's angles must stop short of a full turn: leave out the repeated end point")
+    rows, columns = geometry.det_shape
+    height, width = geometry.det_size
+    return ConeBeam(
+        source_origin_mm=float(geometry.src_orig_dist),
+        source_detector_mm=float(geometry.src_det_dist),
+        views=len(angles),
+        detector_shape=(rows, columns),
+        detector_pixel_mm=(height / rows, width / columns),
+        arc_deg=float(arc),
+        start_deg=float(angles[0]),
+    )
+
+
+def as_grid(volume: Any) -> tuple[Shape, Spacing] | None:
+    """The shape and spacing of a centred ``tomosipo.volume``; None for anything that is not a tomosipo volume."""
+    if not hasattr(volume, "voxel_size"):
+        return None
+    if not hasattr(volume, "extent") or not np.allclose(volume.pos, 0, atol=1e-6):
+        raise InputError("the tomosipo volume must be axis-aligned and centred on the origin")
+    nz, ny, nx = volume.shape
+    return (nz, ny, nx), check_spacing(volume.voxel_size)
+
+
+def to_tomosipo(geometry: ConeBeam, shape: Sequence[int], spacing_mm: Sequence[float]) -> tuple[Any, Any]:
+    """The ``(volume, cone)`` pair that ``tomosipo.operator`` takes."""
+    try:
+        import tomosipo
+    except ImportError:
+        raise InputError("tomosipo is not installed; it comes from https://github.com/cicwi/tomosipo") from None
+    volume = tomosipo.volume(shape=tuple(shape), size=tuple(np.multiply(shape, spacing_mm)))
+    cone = tomosipo.cone(
+        angles=geometry.angles_rad,
+        shape=geometry.detector_shape,
+        size=tuple(np.multiply(geometry.detector_shape, geometry.detector_pixel_mm)),
+        src_orig_dist=geometry.source_origin_mm,
+        src_det_dist=geometry.source_detector_mm,
+    )
+    return volume, cone
