@@ -3,17 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
-import cv2
 import numpy as np
 import scipy.fft
-from tqdm import tqdm
 
 from ctsim.command import log
 from ctsim.errors import InputError, check_dose
+from ctsim.io.values import padding_mask
 from ctsim.noise import normal_pair
 from ctsim.noise_model import NoiseModel, estimate_noise, soft_tissue_mean
 from ctsim.ray_noise import RayNoise
-from ctsim.scan import PADDING_HU, Scan
+from ctsim.progress import progress_bar
+from ctsim.scan import Scan
 from ctsim.scanner import Scanner
 from ctsim.seeds import derive_key
 from ctsim.spectra import radial_frequency
@@ -58,9 +58,9 @@ def reduce_dose(
     fluence_per_photon = rays.beam.views / (thickness * rays.beam.detector_pixel_mm[1])
     frames, fluences = result.frames, []
 
-    bar = tqdm(
+    bar = progress_bar(
         total=frames.shape[0] * frames.shape[1],
-        desc="adding noise",
+        what="adding noise",
         unit="slice",
         disable=not progress,
         delay=2,
@@ -136,5 +136,4 @@ def _draw(rays: RayNoise, key: int) -> np.ndarray:
 
 
 def _add(hu: np.ndarray, noise: np.ndarray, gain: np.ndarray) -> None:
-    padding = cv2.morphologyEx((hu == PADDING_HU).view(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
-    hu += np.where(padding, 0, scipy.fft.irfft2(scipy.fft.rfft2(noise) * gain, hu.shape))
+    hu += np.where(padding_mask(hu), 0, scipy.fft.irfft2(scipy.fft.rfft2(noise) * gain, hu.shape))

@@ -43,6 +43,25 @@ def atomic(path: PathArg) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
+@contextmanager
+def publishing(folder: PathArg, last: str = "") -> Iterator[Path]:
+    """Yield an empty folder, and move its files into ``folder`` only if the block succeeds.
+
+    Other files in ``folder`` stay. The file named ``last`` moves after all the rest.
+    """
+    target = Path(folder).resolve()
+    if target.exists() and not target.is_dir():
+        raise InputError(f"{folder}: is a file, not a folder")
+    nearest = next(place for place in (target, *target.parents) if place.exists())
+    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=nearest) as staging:
+        yield Path(staging)
+        for file in sorted(Path(staging).rglob("*"), key=lambda file: file.name == last):
+            if file.is_file():
+                destination = target / file.relative_to(staging)
+                destination.parent.mkdir(parents=True, exist_ok=True)
+                file.replace(destination)
+
+
 def write_text(path: PathArg, text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic(path) as temporary:

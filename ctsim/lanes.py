@@ -149,6 +149,66 @@ def gather(typing: Any, array: Any, index: Any, position: Any) -> Any:
     return vector(array, types.intp, vector), emit
 
 
+@intrinsic
+def maximum(typing: Any, left: Any, right: Any) -> Any:
+    """The larger value in each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    return vector(vector, vector), emit
+
+
+@intrinsic
+def minimum(typing: Any, left: Any, right: Any) -> Any:
+    """The smaller value in each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments)
+
+    return vector(vector, vector), emit
+
+
+def _bits_below(builder: Any, arguments: Any) -> Any:
+    return builder.zext(builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(LANES)), ir.IntType(64))
+
+
+@intrinsic
+def bits_below(typing: Any, left: Any, right: Any) -> Any:
+    """A bit for each lane in which ``left < right``."""
+    return types.int64(vector, vector), lambda _, builder, __, arguments: _bits_below(builder, arguments)
+
+
+@intrinsic
+def count_below(typing: Any, left: Any, right: Any) -> Any:
+    """In how many lanes ``left < right``."""
+    return types.int64(vector, vector), lambda _, builder, __, arguments: builder.ctpop(_bits_below(builder, arguments))
+
+
+@intrinsic
+def step(typing: Any, value: Any, edge: Any) -> Any:
+    """One where ``value > edge``, and zero elsewhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), ir.Constant(_FLOATS, [1.0] * LANES), ir.Constant(_FLOATS, None))
+
+    return vector(vector, vector), emit
+
+
+@intrinsic
+def largest(typing: Any, value: Any) -> Any:
+    """The largest of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, half = arguments[0], LANES // 2
+        while half:
+            others = builder.shuffle_vector(values, values, ir.Constant(_INTS, [n ^ half for n in range(LANES)]))
+            values, half = builder.select(builder.fcmp_ordered(">", values, others), values, others), half // 2
+        return builder.extract_element(values, _I32(0))
+
+    return types.float32(vector), emit
+
+
 def _define(operation: Any, instruction: str) -> None:
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:
@@ -160,5 +220,7 @@ def _define(operation: Any, instruction: str) -> None:
             return lambda left, right: apply(left, right)
 
 
-for _operation, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    _define(_operation, _instruction)
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

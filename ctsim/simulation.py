@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from ctsim.errors import check_dose
 from ctsim.projections import Projections, acquire, reconstruct_together
+from ctsim.progress import progress_bar
 from ctsim.scan import Scan
 from ctsim.scanner import Scanner, slabs
 from ctsim.threads import spans
@@ -53,7 +53,7 @@ def rotations(
         parts = [(some, slice(0, 1)) for some in spans(frames, PLANAR_FRAMES)]
     else:
         parts = [(one, slab) for one in spans(frames, 1) for slab in slabs(slices, scan.spacing_mm[0])]
-    for some, slab in tqdm(parts, desc="scanning", unit="rotation", disable=not progress, delay=2, leave=False):
+    for some, slab in progress_bar(parts, what="scanning", unit="rotation", show=progress):
         images, covered = (scan.frames[some, 0], None) if slices == 1 else (scan.frames[some.start], slab)
         clean = acquire(images, scan.spacing_mm, scanner, covered, grid=grid, device=device)
         if scan.origin and scan.origin.thickness_mm:

@@ -35,6 +35,13 @@ def replace_padding(image: np.ndarray, tagged: tuple[float, float] | None = None
         image[(image >= tagged[0]) & (image <= min(tagged[1], PADDING_HU))] = PADDING_HU
 
 
+def padding_mask(image: np.ndarray) -> np.ndarray:
+    """The padding of a loaded image. Lone pixels of -1024 HU, as in noisy air, are not padding."""
+    import cv2
+
+    return cv2.morphologyEx((image == PADDING_HU).view(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8)).view(bool)
+
+
 def _fills_only_the_corners(image: np.ndarray, fill: float) -> bool:
     outside, inside = _rings(image.shape)
     return bool(len(outside[0]) and (image[inside] == fill).mean() < 0.6 and (image[outside] == fill).all())

@@ -1,0 +1,56 @@
+"""``python -m denoisers``: list and apply."""
+
+import argparse
+from pathlib import Path
+
+from ctsim import command
+from ctsim.errors import InputError
+from denoisers import registry
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Parse the command line and run one command."""
+    parser = argparse.ArgumentParser(prog="python -m denoisers", description="Low-dose CT denoisers.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parser("list", help="name every method").set_defaults(action=_list)
+    apply = commands.add_parser("apply", help="denoise a scan")
+    apply.add_argument("name", metavar="NAME", help="a method's name, FILE.py:OBJECT or MODULE:OBJECT")
+    command.add_input(apply)
+    command.add_output(apply)
+    apply.add_argument("--run", type=Path, metavar="DIR", help="the results folder of the run that trained or tuned it")
+    apply.add_argument("--dose", type=float, help="which tuning to take, if the run has several")
+    apply.add_argument("--keep", type=float, default=0.0, help="the share of the removed noise to put back (default 0)")
+    apply.add_argument("--seed", type=int, default=0, help="for a stochastic method")
+    command.add_device(apply)
+    apply.set_defaults(action=_apply)
+    options = parser.parse_args(arguments)
+    options.action(options)
+
+
+def _list(options: argparse.Namespace) -> None:
+    for name, summary in ({name: entry[2] for name, entry in registry.BUILT_IN.items()} | registry.installed()).items():
+        print(f"{name:13} {summary}")
+
+
+def _apply(options: argparse.Namespace) -> None:
+    import ctsim
+    from ctsim.backends import resolve_device
+    from denoisers.applying import apply, check_keep
+    from denoisers.plugins import importable
+    from denoisers.specs import parse_spec
+    from denoisers.stored import load_method
+
+    spec, device, keep = parse_spec(options.name), resolve_device(options.device), check_keep(options.keep)
+    scan = command.load_input(options, options.output, slicewise=True)
+    with importable(spec):
+        method = load_method(spec, options.run, dose=options.dose, series=scan.hu.ndim == 4, device=device)
+        try:
+            denoised = apply(method, scan, keep=keep, seed=options.seed, device=device, progress=True)
+        except InputError as error:
+            raise InputError(f"{spec.label} on {options.input}: {error}") from None
+    ctsim.save(denoised, options.output, description=f"denoised by {ascii(spec.label)[1:-1]}".replace("\\", "/"))
+    command.log.info(f"wrote {options.output}")
+
+
+if __name__ == "__main__":
+    command.run(main)

@@ -1,0 +1,132 @@
+"""The one door: any kind of method becomes a :class:`Method`."""
+
+import copy
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctsim.errors import InputError, unknown
+from denoisers import registry
+from denoisers.interface import NEEDS, Budget, Context, Example
+from denoisers.plugins import import_object
+from denoisers.specs import Spec, parse_spec
+
+
+class Method:
+    """A function, a torch module or an object with ``denoise``, or a class or factory that makes one."""
+
+    def __init__(self, given: Any, settings: Mapping[str, Any] | None = None, weights: str = "") -> None:
+        self.target = _build(given, dict(settings or {}), weights)
+        call = getattr(self.target, "denoise", self.target)
+        if not callable(call):
+            raise InputError(f"a method is a function, a torch module or an object with denoise(), not {type(given).__name__}")
+        self._call, self._context = call, _context_passing(call)
+        needs = getattr(self.target, "needs", ())
+        self.needs: tuple[str, ...] = (needs,) if isinstance(needs, str) else tuple(needs)
+        for need in set(self.needs) - set(NEEDS):
+            raise unknown("need", need, NEEDS)
+        if weights and not hasattr(self.target, "network"):
+            raise InputError(f"{weights}: weights can be given only to a torch module")
+
+    @property
+    def learns(self) -> bool:
+        """Whether it must be fitted before use."""
+        return hasattr(self.target, "fit") and not getattr(self.target, "pretrained", False)
+
+    @property
+    def can_be_stored(self) -> bool:
+        """Whether what it learns can pass from one process to another."""
+        return hasattr(self.target, "save") and hasattr(self.target, "load")
+
+    def facts(self) -> dict[str, Any]:
+        """What the method declares about itself, for its row."""
+        declared = ("version", "width", "full_width", "parameter_count", "train_pixels", "trained_on", "note")
+        facts = {name: getattr(self.target, name, None) for name in declared}
+        plain = {name: value for name, value in facts.items() if isinstance(value, str | int | float | list | tuple)}
+        kind = "fixed" if not self.learns else "tuned" if getattr(self.target, "tuned", False) else "trained"
+        return plain | {"kind": kind, "needs": list(self.needs), "pretrained": bool(getattr(self.target, "pretrained", False))}
+
+    def denoise(self, hu: np.ndarray, context: Context) -> Any:
+        """Whatever the method returns for one image."""
+        if self._context == "keyword":
+            return self._call(hu, context=context)
+        return self._call(hu, context) if self._context else self._call(hu)
+
+    def fit(self, train: Sequence[Example], validation: Sequence[Example], budget: Budget) -> None:
+        """Learn from examples."""
+        self.target.fit(train, validation, budget)
+
+    def save(self, folder: Path) -> None:
+        """Write what was learned."""
+        self.target.save(folder)
+
+    def load(self, folder: Path) -> None:
+        """Read what was learned. A ``load`` that is a class method may return the object."""
+        loaded = self.target.load(folder)
+        if hasattr(loaded, "denoise"):
+            self.target, self._call = loaded, loaded.denoise
+
+
+def open_method(spec: Spec | str, settings: Mapping[str, Any] | None = None) -> Method:
+    """The method that a name stands for, not yet fitted."""
+    spec = parse_spec(spec) if isinstance(spec, str) else spec
+    if spec.built_in:
+        module, attribute, _ = registry.BUILT_IN[spec.source]
+        return Method(getattr(importlib.import_module(f"denoisers.{module}"), attribute), settings, spec.weights)
+    import torch
+
+    torch.manual_seed(0)  # a network made at import then starts from the same weights every time
+    return Method(import_object(spec), settings, spec.weights)
+
+
+def _is_module(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
+
+
+def _build(given: Any, settings: dict[str, Any], weights: str) -> Any:
+    def make() -> Any:
+        if not is_factory:
+            return copy.deepcopy(given) if _is_module(given) or hasattr(given, "fit") else given
+        return given(**settings)
+
+    is_factory = inspect.isclass(given) or (inspect.isfunction(given) and _makes_a_method(given))
+    if is_factory:
+        try:
+            inspect.signature(given).bind(**settings)
+        except TypeError as error:
+            raise InputError(f"{given.__name__} cannot be made with the settings {settings}: {error}") from None
+    elif settings:
+        raise InputError(f"only a class or a factory takes settings, but {', '.join(settings)} were given")
+    made = make()
+    if _is_module(made) and not hasattr(made, "denoise"):
+        from denoisers.network import NetworkMethod
+
+        return NetworkMethod(make, weights)
+    return made
+
+
+def _makes_a_method(function: Callable[..., Any]) -> bool:
+    """A function that needs no image is a factory."""
+    parameters = inspect.signature(function).parameters.values()
+    return all(p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def _context_passing(call: Callable[..., Any]) -> str:
+    """How the context is passed: by ``"position"``, by ``"keyword"``, or not at all.
+
+    A second parameter with a default, as in ``blur(hu, sigma=1)``, is left alone unless it is named for the context.
+    """
+    try:
+        others = list(inspect.signature(call).parameters.values())[1:]
+    except ValueError:  # compiled functions have no signature
+        return ""
+    if any(p.name == "context" and p.kind is not p.POSITIONAL_ONLY for p in others):
+        return "keyword"
+    second = others[0] if others else None
+    positional = second is not None and second.kind in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD)
+    return "position" if second and positional and (second.default is second.empty or second.name == "ctx") else ""

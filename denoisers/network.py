@@ -1,0 +1,96 @@
+"""A torch module as a method: trained, stored and run."""
+
+import copy
+import inspect
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from ctsim.backends import torch_device
+from ctsim.errors import InputError
+from ctsim.files import write_json
+from denoisers.interface import Budget, Context, Example
+from denoisers.layers import Network
+from denoisers.training import infer, train
+from denoisers.weights import load_weights, save_weights
+
+WEIGHTS_FILE, RECORD_FILE = "weights.safetensors", "training.json"
+DECLARED = ("needs", "version", "width", "full_width", "note", "trained_on", "train_pixels")
+
+
+class NetworkMethod:
+    """Trains a module, unless it is given weights, is already in evaluation mode, or has nothing to train."""
+
+    def __init__(self, make: Callable[[], nn.Module], weights: str = "") -> None:
+        self.make = make
+        self.record: dict[str, Any] = {}
+        self._running: tuple[str, nn.Module] | None = None
+        self.network = self._fresh(0)
+        vars(self).update({name: getattr(self.network, name) for name in DECLARED if hasattr(self.network, name)})
+        if set(getattr(self, "needs", ())) - {"neighbours"}:
+            raise InputError("a module can need only 'neighbours'; for more, write an object with denoise(hu, context)")
+        self.parameter_count = sum(parameter.numel() for parameter in self.network.parameters())
+        own = getattr(self.network, "weights", None)
+        if not weights and isinstance(own, str | Path):
+            weights = str(Path(inspect.getfile(type(self.network))).parent / own)
+        if weights:
+            vars(self).update({k: v for k, v in load_weights(self.network, Path(weights)).items() if k in DECLARED})
+        trainable = any(parameter.requires_grad for parameter in self.network.parameters())
+        self.pretrained = bool(weights) or not self.network.training or not trainable or getattr(self.network, "pretrained", False) is True
+
+    def _fresh(self, seed: int) -> nn.Module:
+        torch.manual_seed(seed)
+        return self.make()
+
+    def fit(self, examples: Sequence[Example], validation: Sequence[Example], budget: Budget) -> None:
+        """Train from weights drawn with the budget's seed."""
+        device = _prepare(budget.device)
+        self.network, self._running = _placed(self._fresh(budget.seed), device), None
+        self.record = train(self.network, examples, validation, budget, device)
+        self.train_pixels, self.trained_on = self.record["pixels"], sorted({one.subject for one in (*examples, *validation)})
+        if self.record["randomised"]:
+            self.note = "; ".join(filter(None, (getattr(self.network, "note", ""), "trained on more varied noise")))
+
+    def denoise(self, hu: np.ndarray, context: Context) -> np.ndarray:
+        """Run the network on one image."""
+        device = _prepare(context.device)
+        if self._running is None or self._running[0] != device:
+            network = _fold_batch_norms(copy.deepcopy(self.network).eval()) if isinstance(self.network, Network) else self.network.eval()
+            self._running = device, _placed(network, device)
+        torch.manual_seed(context.seed)
+        return infer(self._running[1], hu[None] if context.neighbours is None else context.neighbours, device)
+
+    def save(self, folder: Path) -> None:
+        """Write the weights and the training curve."""
+        save_weights(self.network, folder / WEIGHTS_FILE, **{name: getattr(self, name, None) for name in ("trained_on", "train_pixels")})
+        write_json(folder / RECORD_FILE, self.record)
+
+    def load(self, folder: Path) -> None:
+        """Read the weights."""
+        load_weights(self.network, folder / WEIGHTS_FILE)
+        self._running = None
+
+
+def _prepare(device: str) -> str:
+    device = torch_device(device)
+    if device == "cuda":  # the same arithmetic as on a CPU, and the same from run to run
+        torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
+    return device
+
+
+def _placed(network: nn.Module, device: str) -> nn.Module:
+    # A user's module may call `view`, which the channels-last layout breaks.
+    return network.to(device, memory_format=torch.channels_last) if isinstance(network, Network) else network.to(device)  # type: ignore[call-overload]
+
+
+def _fold_batch_norms(network: nn.Module) -> nn.Module:
+    for chain in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
+        for n in range(len(chain) - 1):
+            convolution, norm = chain[n], chain[n + 1]
+            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                chain[n], chain[n + 1] = nn.utils.fuse_conv_bn_eval(convolution, norm), nn.Identity()
+    return network

@@ -1,0 +1,2 @@
+from denoisers.sampling import Patches
+class RandomisedPatches(Patches): pass

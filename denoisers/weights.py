@@ -1,0 +1,51 @@
+"""Reading and writing a network's weights."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import nn
+
+from ctsim.errors import InputError, blame
+
+FORMAT_VERSION = 1
+PREFIXES = ("module.", "_orig_mod.")  # left by DataParallel and torch.compile
+WRAPPERS = ("state_dict", "model_state_dict", "model", "net")
+
+
+def save_weights(network: nn.Module, path: Path, **declared: Any) -> None:
+    """Write safetensors. ``declared`` may hold ``trained_on`` (subject names) and ``train_pixels``."""
+    tensors = {name: value.detach().cpu().contiguous().clone() for name, value in network.state_dict().items()}
+    safetensors.torch.save_file(tensors, path, {"lowdose_ct_suite": json.dumps({"format_version": FORMAT_VERSION, **declared})})
+
+
+def load_weights(network: nn.Module, path: Path) -> dict[str, Any]:
+    """Fill ``network`` from safetensors or a plain state dict, all of it or none, and return what the file declares."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file of weights")
+    declared: dict[str, Any] = {}
+    with blame(path, "is not a file of weights (safetensors, or a state dict with nothing but tensors)"):
+        if path.suffix == ".safetensors":
+            with safetensors.safe_open(path, "pt") as file:
+                state, declared = {name: file.get_tensor(name) for name in file.keys()}, json.loads((file.metadata() or {}).get("lowdose_ct_suite", "{}"))  # noqa: SIM118
+        else:
+            state = torch.load(path, weights_only=True, map_location="cpu")
+            state = next((state[key] for key in WRAPPERS if isinstance(state.get(key), Mapping)), state)
+        if declared.get("format_version", 1) > FORMAT_VERSION:
+            raise InputError(f"has format version {declared['format_version']}; upgrade the suite to read it")
+        own = network.state_dict()
+        for prefix in PREFIXES:
+            if state.keys() != own.keys() and all(name.startswith(prefix) for name in state):
+                state = {name.removeprefix(prefix): value for name, value in state.items()}
+        problems = [f"{name} is missing" for name in own if name not in state]
+        problems += [f"{name} is not in the network" for name in state if name not in own]
+        shared = [name for name in own if name in state]
+        problems += [f"{n} is {tuple(state[n].shape)}, not {tuple(own[n].shape)}" for n in shared if state[n].shape != own[n].shape]
+        if problems:
+            raise InputError(f"these weights do not fit {type(network).__name__}: {'; '.join(problems[:3])} ({len(problems)} in all)")
+        network.load_state_dict(state)
+    return declared
