@@ -88,6 +88,18 @@ def read_json(path: PathArg) -> Any:
     return json.loads(Path(path).read_bytes())
 
 
+def files_under(path: Path) -> list[Path]:
+    """Every file in a tree, in a fixed order, without hidden ones."""
+    found: list[Path] = [path] if path.is_file() else []
+    seen = set()
+    for folder, subfolders, names in os.walk(path, followlinks=True):
+        real = os.path.realpath(folder)
+        subfolders[:] = [] if real in seen else [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
+        found += [] if real in seen else [Path(folder, name) for name in names if not name.startswith(".")]
+        seen.add(real)
+    return sorted(found)
+
+
 def protect_inputs(output: PathArg, *inputs: PathArg | None) -> None:
     """Refuse an output that is an input, holds one, or lies inside an input folder."""
     target = Path(output).resolve()

@@ -190,7 +190,9 @@ def step(typing: Any, value: Any, edge: Any) -> Any:
     """One where ``value > edge``, and zero elsewhere."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *arguments), ir.Constant(_FLOATS, [1.0] * LANES), ir.Constant(_FLOATS, None))
+        return builder.select(
+            builder.fcmp_ordered(">", *arguments), ir.Constant(_FLOATS, [1.0] * LANES), ir.Constant(_FLOATS, None)
+        )
 
     return vector(vector, vector), emit
 

@@ -11,6 +11,7 @@ from ctsim.progress import progress_bar
 from ctsim.scan import PADDING_HU, Scan
 from ctsim.seeds import derive_seed
 from denoisers.interface import Context, Stack
+from denoisers.needs import lacks
 
 if TYPE_CHECKING:
     from denoisers.method import Method
@@ -18,15 +19,6 @@ if TYPE_CHECKING:
 
 class BadOutput(InputError):
     """A method returned something that is not a denoised image."""
-
-
-def lacks(needs: tuple[str, ...] | list[str], series: bool, simulated: bool) -> str | None:
-    """Why data cannot serve a method's needs, if it cannot."""
-    if "series" in needs and not series:
-        return "it needs a time series"
-    if {"sinogram", "halves"} & set(needs) and not simulated:
-        return "it needs projections, which only simulated scans have"
-    return None
 
 
 def denoise_stack(
@@ -79,7 +71,9 @@ def _checked(returned: Any, shape: tuple[int, ...], context: Context) -> np.ndar
         kind = output.dtype if isinstance(returned, np.ndarray) else type(returned).__name__
         raise BadOutput(f"shape: it returned {kind}, not an array of real numbers. Return the denoised image")
     is_sinogram = context.projections is not None and output.shape == context.projections.sinogram.shape
-    if not (output.shape == shape or is_sinogram or (context.series is not None and output.shape == context.series.shape)):
+    if not (
+        output.shape == shape or is_sinogram or (context.series is not None and output.shape == context.series.shape)
+    ):
         raise BadOutput(
             f"shape: it returned {output.shape} for an image of {shape}. Drop batch and channel axes, and pad "
             "then crop if the method needs certain sizes"
@@ -87,7 +81,9 @@ def _checked(returned: Any, shape: tuple[int, ...], context: Context) -> np.ndar
     output = output.astype(np.float32, copy=False)
     if not np.isfinite(output).all():
         count = np.count_nonzero(~np.isfinite(output))
-        raise BadOutput(f"finite values: it returned {count} NaN or infinite value(s). Look for a division by zero or a logarithm of HU")
+        raise BadOutput(
+            f"finite values: it returned {count} NaN or infinite value(s). Look for a division by zero or a logarithm of HU"
+        )
     return context.projections.reconstruct(output)[context.slice] if is_sinogram and context.projections else output
 
 
@@ -103,7 +99,9 @@ def blend(denoised: np.ndarray, low_dose: np.ndarray, keep: float) -> np.ndarray
     return denoised + np.float32(keep) * (low_dose - denoised) if keep else denoised
 
 
-def apply(method: "Method", scan: Scan, *, keep: float = 0.0, seed: int = 0, device: str | None = None, progress: bool = False) -> Scan:
+def apply(
+    method: "Method", scan: Scan, *, keep: float = 0.0, seed: int = 0, device: str | None = None, progress: bool = False
+) -> Scan:
     """Denoise every image of a scan. Padding outside the field stays as it is."""
     from ctsim.backends import resolve_device
     from ctsim.io.values import padding_mask
@@ -115,7 +113,9 @@ def apply(method: "Method", scan: Scan, *, keep: float = 0.0, seed: int = 0, dev
     stack = Stack(low_dose=frames, spacing_mm=scan.spacing_mm, slices=slices, times_s=scan.times_s, contiguous=regular)
     result = np.empty_like(frames)
     denoised = denoise_stack(method, stack, seed, resolve_device(device))
-    for z, (images, _) in enumerate(progress_bar(denoised, what="denoising", unit="slice", total=len(slices), show=progress)):
+    for z, (images, _) in enumerate(
+        progress_bar(denoised, what="denoising", unit="slice", total=len(slices), show=progress)
+    ):
         result[:, z] = blend(images, frames[:, z], keep)
         for image, source in zip(result[:, z], frames[:, z], strict=True):
             image[padding_mask(source)] = PADDING_HU

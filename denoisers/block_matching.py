@@ -21,7 +21,9 @@ def bordered(image: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def match_row(guide: np.ndarray, y: int, penalty: np.ndarray, limit: float, matches: np.ndarray, sizes: np.ndarray) -> None:
+def match_row(
+    guide: np.ndarray, y: int, penalty: np.ndarray, limit: float, matches: np.ndarray, sizes: np.ndarray
+) -> None:
     """Fill ``matches[block]`` with candidate numbers, nearest first, and ``sizes[block]`` with a power of two.
 
     The distance is the sum of squared differences plus ``penalty[candidate]``, and must be under ``limit``.
@@ -29,7 +31,11 @@ def match_row(guide: np.ndarray, y: int, penalty: np.ndarray, limit: float, matc
     width, most = guide.shape[1], matches.shape[1]
     # A block is two whole strips of three columns and two thirds of the next, so neighbours share their sums.
     strips, distances = np.zeros(3 * CANDIDATES, F), np.zeros(CANDIDATES, F)
-    minima, short, numbers = np.zeros(2 * ACROSS, F), np.zeros(SHORTLIST + 2 * LANES, F), np.zeros(SHORTLIST + LANES, np.int32)
+    minima, short, numbers = (
+        np.zeros(2 * ACROSS, F),
+        np.zeros(SHORTLIST + 2 * LANES, F),
+        np.zeros(SHORTLIST + LANES, np.int32),
+    )
     for strip in range(len(sizes) + 2):
         corner = (y + REACH) * width + strip * STEP + ACROSS // 2
         this, last, before = strip % 3 * CANDIDATES, (strip + 2) % 3 * CANDIDATES, (strip + 1) % 3 * CANDIDATES

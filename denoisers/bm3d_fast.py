@@ -24,7 +24,9 @@ def _bior15() -> np.ndarray:
 
 
 HARD = Stage(_bior15(), group=16, match_limit=12.0, decorrelate=3.0, strength=3.0)
-WIENER = Stage(scipy.fft.dct(np.eye(BLOCK), axis=0, norm="ortho"), group=32, match_limit=3.0, decorrelate=0.0, strength=0.6)
+WIENER = Stage(
+    scipy.fft.dct(np.eye(BLOCK), axis=0, norm="ortho"), group=32, match_limit=3.0, decorrelate=0.0, strength=0.6
+)
 
 
 def bm3d(image: np.ndarray, sd: float, spectrum: np.ndarray | None = None) -> np.ndarray:
@@ -33,7 +35,11 @@ def bm3d(image: np.ndarray, sd: float, spectrum: np.ndarray | None = None) -> np
         return image
     spectrum = np.ones((SPECTRUM, SPECTRUM)) if spectrum is None else spectrum / spectrum.mean()
     sides = [max(side, BLOCK) + -(max(side, BLOCK) - BLOCK) % STEP for side in image.shape]
-    noisy = np.pad((image / sd).astype(np.float32), [(0, new - old) for new, old in zip(sides, image.shape, strict=True)], "symmetric")
+    noisy = np.pad(
+        (image / sd).astype(np.float32),
+        [(0, new - old) for new, old in zip(sides, image.shape, strict=True)],
+        "symmetric",
+    )
     result = filter_stage(noisy, filter_stage(noisy, None, spectrum, HARD), spectrum, WIENER)
     return result[: image.shape[0], : image.shape[1]] * np.float32(sd)
 

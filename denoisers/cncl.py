@@ -17,7 +17,9 @@ def _stage(*sizes: int) -> nn.Sequential:
 class _UNet(nn.Module):
     def __init__(self, w: int) -> None:
         super().__init__()
-        self.down = nn.ModuleList([_stage(1, w, w), *(_stage(n * w, 2 * n * w, 2 * n * w) for n in (1, 2, 4)), _stage(8 * w, 16 * w, 8 * w)])
+        self.down = nn.ModuleList(
+            [_stage(1, w, w), *(_stage(n * w, 2 * n * w, 2 * n * w) for n in (1, 2, 4)), _stage(8 * w, 16 * w, 8 * w)]
+        )
         self.tail = conv(w // 2, 1)
         self.up = nn.ModuleList([*(_stage(4 * n * w, 2 * n * w, n * w) for n in (4, 2, 1)), conv(2 * w, w // 2)])
 

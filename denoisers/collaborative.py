@@ -52,7 +52,15 @@ def filter_stage(noisy: np.ndarray, pilot: np.ndarray | None, spectrum: np.ndarr
 
     inverse = np.linalg.inv(stage.transform) * KAISER[:, None]
     lane = np.arange(AREA)
-    bases = tuple(_aligned(m) for m in (stage.transform.T[:, lane[:LANES] % BLOCK], stage.transform.T[:, lane // BLOCK], inverse[:, lane // BLOCK], inverse[:, lane[:LANES] % BLOCK]))
+    bases = tuple(
+        _aligned(m)
+        for m in (
+            stage.transform.T[:, lane[:LANES] % BLOCK],
+            stage.transform.T[:, lane // BLOCK],
+            inverse[:, lane // BLOCK],
+            inverse[:, lane[:LANES] % BLOCK],
+        )
+    )
     guide = bordered(noisy if pilot is None else pilot)
     images = noisy[None] if pilot is None else np.stack([noisy, pilot])
 
@@ -62,14 +70,31 @@ def filter_stage(noisy: np.ndarray, pilot: np.ndarray | None, spectrum: np.ndarr
         rings = aligned_zeros((len(images) + 1) * RING * width * AREA)
         lines = aligned_zeros((len(images) + 1) * BLOCK * width * LANES)
         numbers = stage.group, F(stage.match_limit * AREA), F(stage.strength)
-        _filter_band(images, guide, rows.start, rows.stop, top, bases, covariance, penalty, *numbers, rings, lines, aligned_zeros(3 * stage.group * AREA), total, weights)
+        _filter_band(
+            images,
+            guide,
+            rows.start,
+            rows.stop,
+            top,
+            bases,
+            covariance,
+            penalty,
+            *numbers,
+            rings,
+            lines,
+            aligned_zeros(3 * stage.group * AREA),
+            total,
+            weights,
+        )
         return top, total, weights
 
     total, weights = np.zeros((2, height, width), F)
     for top, *parts in each(filter_band, spans((height - BLOCK) // STEP + 1, BAND)):
         for whole, part in zip((total, weights), parts, strict=True):
             whole[top : top + len(part)] += part
-    return total / cv2.sepFilter2D(weights, -1, KAISER, KAISER, anchor=(BLOCK - 1, BLOCK - 1), borderType=cv2.BORDER_CONSTANT)
+    return total / cv2.sepFilter2D(
+        weights, -1, KAISER, KAISER, anchor=(BLOCK - 1, BLOCK - 1), borderType=cv2.BORDER_CONSTANT
+    )
 
 
 def _aligned(values: np.ndarray) -> np.ndarray:
@@ -106,23 +131,37 @@ def _filter_band(
     for y in range(first * STEP, last * STEP, STEP):
         while read < min(y + REACH + BLOCK, height):
             for n in range(count):
-                _analyse_line(images[n, read], read, read - top >= BLOCK - 1, bases, lines[n * line_plane :], rings[n * plane :])
+                _analyse_line(
+                    images[n, read], read, read - top >= BLOCK - 1, bases, lines[n * line_plane :], rings[n * plane :]
+                )
             read += 1
         match_row(guide, y, penalty, limit, matches, sizes)
         for block in range(blocks):
             for k in range(sizes[block]):
-                ys[k], xs[k] = y + matches[block, k] // ACROSS - REACH, block * STEP + matches[block, k] % ACROSS - ACROSS // 2
+                ys[k], xs[k] = (
+                    y + matches[block, k] // ACROSS - REACH,
+                    block * STEP + matches[block, k] % ACROSS - ACROSS // 2,
+                )
                 places[k] = (ys[k] % RING * width + xs[k]) * AREA
             weight = _filter_group(rings, plane, count, ys, xs, places, sizes[block], covariance, strength, work)
             for k in range(sizes[block]):
                 weights[ys[k] - top, xs[k]] += weight
         while written < (y + STEP - REACH if y + STEP < last * STEP else bottom):
-            _synthesise_line(rings[count * plane :], written, written <= bottom - BLOCK, bases, lines[count * line_plane :], total[written - top])
+            _synthesise_line(
+                rings[count * plane :],
+                written,
+                written <= bottom - BLOCK,
+                bases,
+                lines[count * line_plane :],
+                total[written - top],
+            )
             written += 1
 
 
 @kernel
-def _analyse_line(pixels: np.ndarray, y: int, complete: bool, bases: tuple[np.ndarray, ...], lines: np.ndarray, ring: np.ndarray) -> None:
+def _analyse_line(
+    pixels: np.ndarray, y: int, complete: bool, bases: tuple[np.ndarray, ...], lines: np.ndarray, ring: np.ndarray
+) -> None:
     """Transform image row ``y`` across, then down for the blocks that it completes."""
     across, down, width = bases[0], bases[1], len(pixels)
     for x in range(width - BLOCK + 1):
@@ -140,7 +179,9 @@ def _analyse_line(pixels: np.ndarray, y: int, complete: bool, bases: tuple[np.nd
 
 
 @kernel
-def _synthesise_line(ring: np.ndarray, y: int, has_blocks: bool, bases: tuple[np.ndarray, ...], lines: np.ndarray, pixels: np.ndarray) -> None:
+def _synthesise_line(
+    ring: np.ndarray, y: int, has_blocks: bool, bases: tuple[np.ndarray, ...], lines: np.ndarray, pixels: np.ndarray
+) -> None:
     """Invert the summed blocks whose top is row ``y``, which finishes that row, and clear their place."""
     down, across, width = bases[2], bases[3], len(pixels)
     for x in range(width - BLOCK + 1 if has_blocks else 0):
@@ -224,8 +265,15 @@ def _filter_group(
 
     left, level = splat(F(0)), work[0]
     for at in range(0, size * AREA, LANES):
-        variance, power = maximum(load(work, variances + at), splat(F(1e-4))), load(work, pilot + at) * load(work, pilot + at)
-        gain = step(power, variance * splat(strength * strength)) if count == 1 else power / (power + variance * splat(strength))
+        variance, power = (
+            maximum(load(work, variances + at), splat(F(1e-4))),
+            load(work, pilot + at) * load(work, pilot + at),
+        )
+        gain = (
+            step(power, variance * splat(strength * strength))
+            if count == 1
+            else power / (power + variance * splat(strength))
+        )
         store(work, at, load(work, at) * gain)
         left = left + variance * gain * gain
     work[0] = level  # the group's mean is kept, so that nothing is drawn towards 0 HU

@@ -12,7 +12,9 @@ TILES_AT_ONCE = 16
 
 
 def _perceptron(size: int, hidden: int, dropout: float) -> nn.Sequential:
-    return nn.Sequential(nn.LayerNorm(size), nn.Linear(size, hidden), nn.GELU(), nn.Linear(hidden, size), nn.Dropout(dropout))
+    return nn.Sequential(
+        nn.LayerNorm(size), nn.Linear(size, hidden), nn.GELU(), nn.Linear(hidden, size), nn.Dropout(dropout)
+    )
 
 
 class Performer(nn.Module):
@@ -30,7 +32,11 @@ class Performer(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         k, q, v = self.kqv(self.norm(tokens)).chunk(3, -1)
         # The floor spares the processor denormal numbers, far below what the 1e-8 lets matter.
-        k, q = ((u @ self.features.T - u.square().sum(-1, keepdim=True) / 2).clamp(-30, 30).exp() / len(self.features) ** 0.5 for u in (k, q))
+        k, q = (
+            (u @ self.features.T - u.square().sum(-1, keepdim=True) / 2).clamp(-30, 30).exp()
+            / len(self.features) ** 0.5
+            for u in (k, q)
+        )
         y = v + self.project(q @ (k.mT @ v) / (q @ k.sum(1)[..., None] + 1e-8))
         return y + self.perceptron(y)
 
@@ -65,7 +71,11 @@ class CTformer(Network):
         w, dropout = self.width, 0.1 if paper else 0.0
         if w % HEADS:
             raise InputError(f"CTformer's width must be a multiple of {HEADS}, not {w}")
-        self.first, self.second, self.embed = Performer(49, w, dropout), Performer(9 * w, w, dropout), nn.Linear(9 * w, w)
+        self.first, self.second, self.embed = (
+            Performer(49, w, dropout),
+            Performer(9 * w, w, dropout),
+            nn.Linear(9 * w, w),
+        )
         self.middle = nn.Sequential(nn.Dropout(dropout), Block(w, dropout), nn.LayerNorm(w), nn.Linear(w, 9 * w))
         self.third, self.fourth = Performer(w, 9 * w, dropout), Performer(w, 49, dropout)
         angles = torch.arange(23 * 23)[:, None] / 10000 ** (torch.arange(0, w, 2) / w)
@@ -103,7 +113,9 @@ class CTformer(Network):
         weight = torch.outer(ramp, ramp)
         done = torch.cat([self._tile(some) * weight for some in tiles.split(TILES_AT_ONCE)])
         total, weights = (
-            functional.fold(values.reshape(len(x), -1, TILE * TILE).mT, x.shape[-2:], TILE, stride=half)[..., quarter : quarter + height, quarter : quarter + width]
+            functional.fold(values.reshape(len(x), -1, TILE * TILE).mT, x.shape[-2:], TILE, stride=half)[
+                ..., quarter : quarter + height, quarter : quarter + width
+            ]
             for values in (done, weight.expand_as(done))
         )
         return total / weights

@@ -52,8 +52,12 @@ class _UNet(nn.Module):
     def __init__(self, w: int) -> None:
         super().__init__()
         sizes = [n * w for n in (1, 3, 6, 8, 10)]
-        self.down = nn.ModuleList(nn.Sequential(_tanh(a, b), _tanh(b, b)) for a, b in zip([w, *sizes], sizes, strict=False))
-        self.up = nn.ModuleList(nn.Sequential(_tanh(a + b, b), _tanh(b, b)) for a, b in zip(sizes[:0:-1], sizes[-2::-1], strict=True))
+        self.down = nn.ModuleList(
+            nn.Sequential(_tanh(a, b), _tanh(b, b)) for a, b in zip([w, *sizes], sizes, strict=False)
+        )
+        self.up = nn.ModuleList(
+            nn.Sequential(_tanh(a + b, b), _tanh(b, b)) for a, b in zip(sizes[:0:-1], sizes[-2::-1], strict=True)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         skips = [self.down[0](x)]
@@ -73,7 +77,9 @@ class _ImageBranch(nn.Module):
         coarse = (nn.Sequential(_tanh(1, w), _Dense(w), Residual(_tanh(w, w), conv(w, w))) for _ in range(2))
         self.heads = nn.ModuleList([*coarse, *(nn.Sequential(_tanh(1, w), _attention(w)) for _ in range(2))])
         self.merges = nn.ModuleList(_tanh(2 * w, w) for _ in range(3))
-        self.tails = nn.ModuleList([*(nn.Sequential(_UNet(w), _tanh(w, w)) for _ in range(3)), nn.Sequential(_attention(w), last)])
+        self.tails = nn.ModuleList(
+            [*(nn.Sequential(_UNet(w), _tanh(w, w)) for _ in range(3)), nn.Sequential(_attention(w), last)]
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         levels = [x]
@@ -97,15 +103,24 @@ class DFCNN(Network):
     least_side = patch = 128
 
     def __init__(
-        self, width: int | None = None, paper: bool = False, dct: bool = True, combination: bool = True, compound_loss: bool = True
+        self,
+        width: int | None = None,
+        paper: bool = False,
+        dct: bool = True,
+        combination: bool = True,
+        compound_loss: bool = True,
     ) -> None:
         super().__init__(width, paper)
         w, self.compound_loss = self.width, compound_loss
         self.image = _ImageBranch(w, self.last(conv(w, 1)))
         attending = (_attention(w) for _ in range(4))
-        self.dct = nn.Sequential(_tanh(1, w), _tanh(w, w), *attending, CBAM(w, 2), self.last(conv(w, 1))) if dct else None
+        self.dct = (
+            nn.Sequential(_tanh(1, w), _tanh(w, w), *attending, CBAM(w, 2), self.last(conv(w, 1))) if dct else None
+        )
         normalised = (layer for _ in range(6) for layer in (conv(w, w), nn.BatchNorm2d(w), nn.ReLU(inplace=True)))
-        self.combination = nn.Sequential(conv(2, w), *normalised, _attention(w), self.last(conv(w, 1))) if combination else None
+        self.combination = (
+            nn.Sequential(conv(2, w), *normalised, _attention(w), self.last(conv(w, 1))) if combination else None
+        )
 
     def _outputs(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
         branches = [self.image(x)]

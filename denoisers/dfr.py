@@ -21,7 +21,11 @@ ATOMS_FILE = "atoms.safetensors"
 class DFR(NoiseScaled):
     """Two K-SVD dictionaries of ``atoms`` each. The sparsity, and the residual at which coding stops, are tuned."""
 
-    GRID: ClassVar = {"sparsity": [2, 4, 8, 12, 16, 24], "stop_at_sd": [0.0, 0.6, 0.8, 1.0, 1.15, 1.3, 1.5, 1.8, 2.2, 2.7, 3.3]}
+    uses_training = True
+    GRID: ClassVar = {
+        "sparsity": [2, 4, 8, 12, 16, 24],
+        "stop_at_sd": [0.0, 0.6, 0.8, 1.0, 1.15, 1.3, 1.5, 1.8, 2.2, 2.7, 3.3],
+    }
 
     def __init__(self, atoms: int = 256, patches: int = 50_000, rounds: int = 20) -> None:
         super().__init__()
@@ -34,12 +38,16 @@ class DFR(NoiseScaled):
         parts = crops(train, 1 << 21)
         tissue, noise = [], []
         for crop in parts:
-            low, reference = (sliding_window_view(image[0, 0], (PATCH, PATCH)) for image in (crop.low_dose, crop.reference))
+            low, reference = (
+                sliding_window_view(image[0, 0], (PATCH, PATCH)) for image in (crop.low_dose, crop.reference)
+            )
             where = tuple(rng.integers(low.shape[:2], size=(-(-self.patches // len(parts)), 2)).T)
             tissue.append(reference[where])
             noise.append(low[where] - reference[where])
         sets = [np.concatenate(found).reshape(-1, PATCH * PATCH) for found in (tissue, noise)]
-        self.atoms = np.concatenate([k_svd(one - one.mean(1, keepdims=True), self.count, self.rounds, rng) for one in sets])
+        self.atoms = np.concatenate(
+            [k_svd(one - one.mean(1, keepdims=True), self.count, self.rounds, rng) for one in sets]
+        )
         super().fit(train, validation, budget)
 
     def denoise(self, hu: np.ndarray, context: Context) -> np.ndarray:
@@ -94,7 +102,9 @@ def k_svd(signals: np.ndarray, count: int, rounds: int, rng: np.random.Generator
 
 
 @kernel
-def _add_patches(indices: np.ndarray, coefficients: np.ndarray, means: np.ndarray, atoms: np.ndarray, total: np.ndarray) -> None:
+def _add_patches(
+    indices: np.ndarray, coefficients: np.ndarray, means: np.ndarray, atoms: np.ndarray, total: np.ndarray
+) -> None:
     across, patch = total.shape[1] - PATCH + 1, np.empty(PATCH * PATCH, np.float32)
     for n in range(len(means)):
         patch[:] = means[n]

@@ -20,7 +20,9 @@ class EdDuCNN(Network):
         self.edges = SobelEdges(shallow - 1)
         self.edge_net = nn.Sequential(conv(shallow, w), nn.ReLU(inplace=True), *(block() for _ in range(8)))
         attending = (block(CBAM(w, max(2, w // 4))) for _ in range(12))
-        self.fusion_net = nn.Sequential(conv(shallow + w, w, 1), nn.ReLU(inplace=True), *attending, self.last(conv(w, 1)))
+        self.fusion_net = nn.Sequential(
+            conv(shallow + w, w, 1), nn.ReLU(inplace=True), *attending, self.last(conv(w, 1))
+        )
 
     def body(self, x: Tensor) -> Tensor:
         edges = self.edges(x)

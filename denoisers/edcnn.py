@@ -24,7 +24,11 @@ class EDCNN(Network):
         self.note = "" if perceptual else "MSE in place of the perceptual loss"
         self.edges = SobelEdges(w)
         self.blocks = nn.ModuleList(
-            nn.Sequential(conv(w + 1 + w * (n > 0), w, 1), nn.LeakyReLU(inplace=True), conv(w, w) if n < 7 else self.last(conv(w, 1)))
+            nn.Sequential(
+                conv(w + 1 + w * (n > 0), w, 1),
+                nn.LeakyReLU(inplace=True),
+                conv(w, w) if n < 7 else self.last(conv(w, 1)),
+            )
             for n in range(8)
         )
 
@@ -41,7 +45,10 @@ class EDCNN(Network):
         total = functional.mse_loss(output, target)
         if self.perceptual:
             model = _feature_model().to(x.device)
-            ours, theirs = (model(image.expand(-1, 3, -1, -1), output_hidden_states=True).hidden_states[1:] for image in (output, target))
+            ours, theirs = (
+                model(image.expand(-1, 3, -1, -1), output_hidden_states=True).hidden_states[1:]
+                for image in (output, target)
+            )
             total = total + 0.01 * torch.stack(list(map(functional.mse_loss, ours, theirs))).mean()
         return total
 
@@ -51,5 +58,7 @@ def _feature_model() -> Any:
     try:
         from transformers import ResNetModel
     except ImportError:
-        raise InputError("EDCNN's perceptual loss needs transformers: pip install 'lowdose-ct-suite[perceptual]'") from None
+        raise InputError(
+            "EDCNN's perceptual loss needs transformers: pip install 'lowdose-ct-suite[perceptual]'"
+        ) from None
     return ResNetModel.from_pretrained(FEATURE_MODEL, use_safetensors=True).eval().requires_grad_(False)

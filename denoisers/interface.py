@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from ctsim.noise_model import NoiseModel
     from ctsim.projections import Projections
 
-NEEDS = ("neighbours", "series", "spectrum", "sinogram", "halves")
 HU_PER_UNIT = 200.0  # networks work on HU/200
 NEIGHBOURS = 1  # slices on each side
 

@@ -90,7 +90,9 @@ class CBAM(nn.Module):
 
     def __init__(self, channels: int, hidden: int) -> None:
         super().__init__()
-        self.perceptron = nn.Sequential(nn.Linear(channels, hidden, bias=False), nn.ReLU(), nn.Linear(hidden, channels, bias=False))
+        self.perceptron = nn.Sequential(
+            nn.Linear(channels, hidden, bias=False), nn.ReLU(), nn.Linear(hidden, channels, bias=False)
+        )
         self.spatial = conv(2, 1, 7, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -12,7 +12,8 @@ import numpy as np
 
 from ctsim.errors import InputError, unknown
 from denoisers import registry
-from denoisers.interface import NEEDS, Budget, Context, Example
+from denoisers.interface import Budget, Context, Example
+from denoisers.needs import NEEDS
 from denoisers.plugins import import_object
 from denoisers.specs import Spec, parse_spec
 
@@ -24,7 +25,9 @@ class Method:
         self.target = _build(given, dict(settings or {}), weights)
         call = getattr(self.target, "denoise", self.target)
         if not callable(call):
-            raise InputError(f"a method is a function, a torch module or an object with denoise(), not {type(given).__name__}")
+            raise InputError(
+                f"a method is a function, a torch module or an object with denoise(), not {type(given).__name__}"
+            )
         self._call, self._context = call, _context_passing(call)
         needs = getattr(self.target, "needs", ())
         self.needs: tuple[str, ...] = (needs,) if isinstance(needs, str) else tuple(needs)
@@ -45,11 +48,25 @@ class Method:
 
     def facts(self) -> dict[str, Any]:
         """What the method declares about itself, for its row."""
-        declared = ("version", "width", "full_width", "parameter_count", "train_pixels", "trained_on", "note")
+        declared = (
+            "version",
+            "width",
+            "full_width",
+            "parameter_count",
+            "train_pixels",
+            "trained_on",
+            "note",
+            "randomised",
+        )
         facts = {name: getattr(self.target, name, None) for name in declared}
         plain = {name: value for name, value in facts.items() if isinstance(value, str | int | float | list | tuple)}
         kind = "fixed" if not self.learns else "tuned" if getattr(self.target, "tuned", False) else "trained"
-        return plain | {"kind": kind, "needs": list(self.needs), "pretrained": bool(getattr(self.target, "pretrained", False))}
+        return plain | {
+            "kind": kind,
+            "needs": list(self.needs),
+            "uses_training": bool(getattr(self.target, "uses_training", True)),
+            "pretrained": bool(getattr(self.target, "pretrained", False)),
+        }
 
     def denoise(self, hu: np.ndarray, context: Context) -> Any:
         """Whatever the method returns for one image."""

@@ -73,8 +73,12 @@ class NCSUnet(Network):
     def __init__(self, width: int | None = None, paper: bool = False, pyramid: bool = True, sobel: bool = True) -> None:
         super().__init__(width, paper)
         w, self.pyramid, self.sobel = self.width, pyramid, sobel
-        self.stem = nn.Sequential(conv(1, (w + 1) // 2), nn.ReLU(inplace=True), conv((w + 1) // 2, w), nn.ReLU(inplace=True))
-        self.branches = nn.ModuleList(nn.Sequential(*(_Block(w + 1) for _ in range(3)), conv(w + 1, 1)) for _ in range(2))
+        self.stem = nn.Sequential(
+            conv(1, (w + 1) // 2), nn.ReLU(inplace=True), conv((w + 1) // 2, w), nn.ReLU(inplace=True)
+        )
+        self.branches = nn.ModuleList(
+            nn.Sequential(*(_Block(w + 1) for _ in range(3)), conv(w + 1, 1)) for _ in range(2)
+        )
         for layer in self.modules():  # under torch's default the signal fades through 8 layers before any shortcut
             if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
@@ -84,7 +88,9 @@ class NCSUnet(Network):
 
     def body(self, x: Tensor) -> Tensor:
         features = self.stem(x)
-        slopes = functional.conv2d(functional.pad(x, (1, 1, 1, 1), "reflect"), torch.stack([SOBEL, SOBEL.T])[:, None].to(x))
+        slopes = functional.conv2d(
+            functional.pad(x, (1, 1, 1, 1), "reflect"), torch.stack([SOBEL, SOBEL.T])[:, None].to(x)
+        )
         gradient = torch.hypot(slopes[:, :1], slopes[:, 1:]) * (self.sobel / (1 if self.paper else 8))
         bands = analyse(features) if self.pyramid else (features, features)
         low, high = (branch(join(band, gradient)) for branch, band in zip(self.branches, bands, strict=True))

@@ -19,7 +19,7 @@ from denoisers.training import infer, train
 from denoisers.weights import load_weights, save_weights
 
 WEIGHTS_FILE, RECORD_FILE = "weights.safetensors", "training.json"
-DECLARED = ("needs", "version", "width", "full_width", "note", "trained_on", "train_pixels")
+DECLARED = ("needs", "version", "width", "full_width", "note", "trained_on", "train_pixels", "randomised")
 
 
 class NetworkMethod:
@@ -40,7 +40,12 @@ class NetworkMethod:
         if weights:
             vars(self).update({k: v for k, v in load_weights(self.network, Path(weights)).items() if k in DECLARED})
         trainable = any(parameter.requires_grad for parameter in self.network.parameters())
-        self.pretrained = bool(weights) or not self.network.training or not trainable or getattr(self.network, "pretrained", False) is True
+        self.pretrained = (
+            bool(weights)
+            or not self.network.training
+            or not trainable
+            or getattr(self.network, "pretrained", False) is True
+        )
 
     def _fresh(self, seed: int) -> nn.Module:
         torch.manual_seed(seed)
@@ -51,22 +56,31 @@ class NetworkMethod:
         device = _prepare(budget.device)
         self.network, self._running = _placed(self._fresh(budget.seed), device), None
         self.record = train(self.network, examples, validation, budget, device)
-        self.train_pixels, self.trained_on = self.record["pixels"], sorted({one.subject for one in (*examples, *validation)})
-        if self.record["randomised"]:
-            self.note = "; ".join(filter(None, (getattr(self.network, "note", ""), "trained on more varied noise")))
+        self.train_pixels, self.trained_on = (
+            self.record["pixels"],
+            sorted({one.subject for one in (*examples, *validation)}),
+        )
 
     def denoise(self, hu: np.ndarray, context: Context) -> np.ndarray:
         """Run the network on one image."""
         device = _prepare(context.device)
         if self._running is None or self._running[0] != device:
-            network = _fold_batch_norms(copy.deepcopy(self.network).eval()) if isinstance(self.network, Network) else self.network.eval()
+            network = (
+                _fold_batch_norms(copy.deepcopy(self.network).eval())
+                if isinstance(self.network, Network)
+                else self.network.eval()
+            )
             self._running = device, _placed(network, device)
         torch.manual_seed(context.seed)
         return infer(self._running[1], hu[None] if context.neighbours is None else context.neighbours, device)
 
     def save(self, folder: Path) -> None:
         """Write the weights and the training curve."""
-        save_weights(self.network, folder / WEIGHTS_FILE, **{name: getattr(self, name, None) for name in ("trained_on", "train_pixels")})
+        save_weights(
+            self.network,
+            folder / WEIGHTS_FILE,
+            **{name: getattr(self, name, None) for name in ("trained_on", "train_pixels")},
+        )
         write_json(folder / RECORD_FILE, self.record)
 
     def load(self, folder: Path) -> None:

@@ -19,7 +19,11 @@ from denoisers.specs import Spec
 
 _LIBRARIES = tuple(
     os.path.realpath(folder) + os.sep
-    for folder in (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), *site.getsitepackages(), site.getusersitepackages())
+    for folder in (
+        *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+    )
 )
 _SUITE = tuple(str(Path(__file__).resolve().parents[1] / package) + os.sep for package in PACKAGES)
 _parked: dict[str, dict[str, ModuleType]] = {}

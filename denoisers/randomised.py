@@ -1,2 +1,5 @@
 from denoisers.sampling import Patches
-class RandomisedPatches(Patches): pass
+
+
+class RandomisedPatches(Patches):
+    pass

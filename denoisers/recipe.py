@@ -38,5 +38,7 @@ class Recipe:
         """How many pixels to train on, given the number of training images and their mean size."""
         if self.epochs is None:
             return budget
-        per_image = self.patches_per_image * min(self.patch**2, image_pixels) if self.patches_per_image else image_pixels
+        per_image = (
+            self.patches_per_image * min(self.patch**2, image_pixels) if self.patches_per_image else image_pixels
+        )
         return int(self.epochs * images * per_image)

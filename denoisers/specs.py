@@ -7,6 +7,8 @@ from pathlib import Path
 from ctsim.errors import InputError, unknown
 from denoisers import registry
 
+LIVE_PREFIX = "live-"  # the source of an object that exists only in this process
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -49,7 +51,11 @@ def parse_spec(text: str) -> Spec:
         if plain in registry.BUILT_IN:
             return Spec(_checked(label) if label else plain, plain, weights=weights)
         if name not in (others := registry.installed()):
-            raise InputError(f"{name}: no such folder or method") if label else unknown("method", name, [*registry.BUILT_IN, *others])
+            raise (
+                InputError(f"{name}: no such folder or method")
+                if label
+                else unknown("method", name, [*registry.BUILT_IN, *others])
+            )
         label, name = label or name, others[name]
     source, _, attribute = name.rpartition(":")
     if source.endswith(".py"):

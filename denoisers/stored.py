@@ -1,5 +1,6 @@
 """Fitted methods on disk: a folder with ``model.json`` and the method's own files under ``state``."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,9 @@ def restore_method(spec: Spec, folder: Path) -> Method:
     return method
 
 
-def find_model(label: str, run: Path, dose: float | None = None, series: bool = False) -> Path | None:
+def find_model(
+    label: str, run: Path, dose: float | None = None, series: bool = False, nearest: bool = False
+) -> Path | None:
     """The folder of a run's main model for a method. Filters are tuned for each dose, and ``dose`` chooses."""
     if not (run / "run.json").is_file():
         raise InputError(f"{run}: is not a results folder: it has no run.json")
@@ -47,10 +50,19 @@ def find_model(label: str, run: Path, dose: float | None = None, series: bool = 
 
     def rank(card: dict[str, Any]) -> tuple[Any, ...]:
         unlike = card["study"] not in ("all", "perfusion" if series else "images")
-        return bool(card["variant"]), card["condition"] != "baseline", unlike, card["repeat"], card["fold"], len(card["doses"]) == 1
+        return (
+            bool(card["variant"]),
+            card["condition"] != "baseline",
+            unlike,
+            card["repeat"],
+            card["fold"],
+            len(card["doses"]) == 1,
+        )
 
     best = min(map(rank, cards.values()), default=None)
     found = {folder: card["doses"] for folder, card in cards.items() if rank(card) == best}
+    if nearest and dose and found:
+        return min(found, key=lambda folder: abs(math.log(found[folder][0] / dose)))
     fitting = [folder for folder, doses in found.items() if dose is None or dose in doses or len(doses) > 1]
     if found and len(fitting) != 1:
         doses = ", ".join(f"{doses[0]:g}" for doses in found.values())
@@ -59,7 +71,12 @@ def find_model(label: str, run: Path, dose: float | None = None, series: bool = 
 
 
 def load_method(
-    name: str | Spec, run: PathArg | None = None, *, dose: float | None = None, series: bool = False, device: str | None = None
+    name: str | Spec,
+    run: PathArg | None = None,
+    *,
+    dose: float | None = None,
+    series: bool = False,
+    device: str | None = None,
 ) -> Method:
     """A method ready for use, as the results folder ``run`` trained or tuned it.
 
@@ -78,5 +95,7 @@ def load_method(
     method = open_method(spec)
     if method.learns:
         where = f"{run} holds no model for it" if run else "give --run DIR"
-        raise InputError(f"{spec.label} must be trained or tuned first, and {where}. `python -m benchmarks.run --methods ...` makes one")
+        raise InputError(
+            f"{spec.label} must be trained or tuned first, and {where}. `python -m benchmarks.run --methods ...` makes one"
+        )
     return method

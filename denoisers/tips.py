@@ -33,7 +33,10 @@ class TIPS(Tuned):
         padded = np.pad(series, [(0, 0), *((r, r) for r in reach)], "reflect")
         result = np.empty_like(series)
         scales = np.float32(2 * variance), np.float32(1 / (variance * self.settings["range_in_variances"]))
-        each(lambda rows: _filter(padded, offsets + reach, spatial, *scales, result, rows.start, rows.stop), spans(len(hu), 16))
+        each(
+            lambda rows: _filter(padded, offsets + reach, spatial, *scales, result, rows.start, rows.stop),
+            spans(len(hu), 16),
+        )
         return result
 
 
@@ -43,11 +46,22 @@ def _steps(reach: int, stride: int) -> range:
 
 @kernel
 def _filter(
-    padded: np.ndarray, offsets: np.ndarray, spatial: np.ndarray, noise: float, steepness: float, result: np.ndarray, first: int, last: int
+    padded: np.ndarray,
+    offsets: np.ndarray,
+    spatial: np.ndarray,
+    noise: float,
+    steepness: float,
+    result: np.ndarray,
+    first: int,
+    last: int,
 ) -> None:
     frames, height, width = result.shape
     top, left = (padded.shape[1] - height) // 2, (padded.shape[2] - width) // 2
-    weight, weights, total = np.empty(width, np.float32), np.empty(width, np.float32), np.empty((frames, width), np.float32)
+    weight, weights, total = (
+        np.empty(width, np.float32),
+        np.empty(width, np.float32),
+        np.empty((frames, width), np.float32),
+    )
     for y in range(first, last):
         weights[:], total[:] = 0, 0
         for n in range(len(offsets)):
@@ -59,7 +73,10 @@ def _filter(
                     weight[x] += (here[x] - there[x]) ** 2
             for x in range(width):
                 # Two curves that differ by noise alone are 2σ² apart, and get the full weight.
-                weight[x] = np.exp(spatial[n] - min(steepness * max(weight[x] / np.float32(frames) - noise, np.float32(0)), np.float32(50)))
+                weight[x] = np.exp(
+                    spatial[n]
+                    - min(steepness * max(weight[x] / np.float32(frames) - noise, np.float32(0)), np.float32(50))
+                )
                 weights[x] += weight[x]
             for t in range(frames):
                 there, sums = padded[t, row, column:], total[t]

@@ -45,7 +45,9 @@ class Trainer:
         self.network, self.budget, self.device = network, budget, device
         self.recipe = recipe = Recipe(**budget.recipe)
         self.neighbours = "neighbours" in getattr(network, "needs", ())
-        self.patches = Patches(examples, max(recipe.patch, getattr(network, "patch", 0)), self.neighbours, recipe.augment)
+        self.patches = Patches(
+            examples, max(recipe.patch, getattr(network, "patch", 0)), self.neighbours, recipe.augment
+        )
         self.randomised = recipe.randomised or getattr(network, "randomised", False)
         if self.randomised:
             self.patches = RandomisedPatches(examples, self.patches.size)
@@ -92,7 +94,9 @@ class Trainer:
         optimiser.step()
 
 
-def train(network: Any, examples: Sequence[Example], validation: Sequence[Example], budget: Budget, device: str) -> dict[str, Any]:
+def train(
+    network: Any, examples: Sequence[Example], validation: Sequence[Example], budget: Budget, device: str
+) -> dict[str, Any]:
     """Train ``network``, leave it with the weights that did best on ``validation``, and return the record."""
     trainer = Trainer(network, examples, budget, device)
     score = _validator(trainer, validation)
@@ -126,7 +130,7 @@ def train(network: Any, examples: Sequence[Example], validation: Sequence[Exampl
                 torch.save({"state": state, "network": network.state_dict(), "optimisers": optimisers}, temporary)
             due = time.monotonic() + max(CHECKPOINT_S, 20 * (time.monotonic() - now))
     network.load_state_dict(state["best"])
-    return {"pixels": trainer.steps * trainer.step_pixels, "randomised": trainer.randomised, "curve": state["curve"]}
+    return {"pixels": trainer.steps * trainer.step_pixels, "curve": state["curve"]}
 
 
 def _read_checkpoint(budget: Budget) -> Any:
@@ -148,7 +152,9 @@ def _validator(trainer: Trainer, examples: Sequence[Example]) -> Callable[[], fl
     for turn in range(8):
         for example in (examples[n] for n in rng.permutation(len(examples))):
             if (left > 0 or len(chosen) < 2) and turn < len(example.slices) * len(example.low_dose):
-                chosen.append((example, int(rng.integers(len(example.low_dose))), example.slices[turn % len(example.slices)]))
+                chosen.append(
+                    (example, int(rng.integers(len(example.low_dose))), example.slices[turn % len(example.slices)])
+                )
                 left -= example.low_dose[0, 0].size
 
     def score() -> float:
@@ -156,7 +162,9 @@ def _validator(trainer: Trainer, examples: Sequence[Example]) -> Callable[[], fl
         scores = []
         for example, frame, z in chosen:
             low = example.neighbours(frame, z) if trainer.neighbours else example.low_dose[frame, z : z + 1]
-            scores.append(window_psnr(infer(trainer.network, low, trainer.device), example.reference[frame, z], example.window))
+            scores.append(
+                window_psnr(infer(trainer.network, low, trainer.device), example.reference[frame, z], example.window)
+            )
         trainer.network.train()
         return float(np.mean(scores))
 

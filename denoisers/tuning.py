@@ -19,6 +19,7 @@ class Tuned:
     """Climbs through ``GRID``, one setting at a time, to the best mean PSNR. Subclasses give ``denoise``."""
 
     tuned = True
+    uses_training = False  # so no training subject is simulated for it
     needs: tuple[str, ...] = ()
     GRID: ClassVar[dict[str, Sequence[float]]]
     TRIAL_SHARE = 1.0  # less for a slow method
@@ -79,7 +80,11 @@ def crops(examples: Sequence[Example], pixels: int, whole_series: bool = False, 
         corners = rng.integers(0, (max(height - size, 0) + 1, max(width - size, 0) + 1), (3, 2))
         places = [(slice(y, y + size), slice(x, x + size)) for y, x in corners]
         seen = [np.mean(example.reference[frame, z][place] > example.window[0]) for place in places]
-        part = (slice(None) if whole_series else slice(frame, frame + 1), slice(z, z + 1), *places[int(np.argmax(seen))])
+        part = (
+            slice(None) if whole_series else slice(frame, frame + 1),
+            slice(z, z + 1),
+            *places[int(np.argmax(seen))],
+        )
         low, reference = np.array(example.low_dose[part]), np.array(example.reference[part])
         found.append(replace(example, low_dose=low, reference=reference, slices=(0,), projections=None))
     return found

@@ -20,7 +20,9 @@ WRAPPERS = ("state_dict", "model_state_dict", "model", "net")
 def save_weights(network: nn.Module, path: Path, **declared: Any) -> None:
     """Write safetensors. ``declared`` may hold ``trained_on`` (subject names) and ``train_pixels``."""
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in network.state_dict().items()}
-    safetensors.torch.save_file(tensors, path, {"lowdose_ct_suite": json.dumps({"format_version": FORMAT_VERSION, **declared})})
+    safetensors.torch.save_file(
+        tensors, path, {"lowdose_ct_suite": json.dumps({"format_version": FORMAT_VERSION, **declared})}
+    )
 
 
 def load_weights(network: nn.Module, path: Path) -> dict[str, Any]:
@@ -31,7 +33,10 @@ def load_weights(network: nn.Module, path: Path) -> dict[str, Any]:
     with blame(path, "is not a file of weights (safetensors, or a state dict with nothing but tensors)"):
         if path.suffix == ".safetensors":
             with safetensors.safe_open(path, "pt") as file:
-                state, declared = {name: file.get_tensor(name) for name in file.keys()}, json.loads((file.metadata() or {}).get("lowdose_ct_suite", "{}"))  # noqa: SIM118
+                state, declared = (
+                    {name: file.get_tensor(name) for name in file.keys()},
+                    json.loads((file.metadata() or {}).get("lowdose_ct_suite", "{}")),
+                )  # noqa: SIM118
         else:
             state = torch.load(path, weights_only=True, map_location="cpu")
             state = next((state[key] for key in WRAPPERS if isinstance(state.get(key), Mapping)), state)
@@ -44,8 +49,14 @@ def load_weights(network: nn.Module, path: Path) -> dict[str, Any]:
         problems = [f"{name} is missing" for name in own if name not in state]
         problems += [f"{name} is not in the network" for name in state if name not in own]
         shared = [name for name in own if name in state]
-        problems += [f"{n} is {tuple(state[n].shape)}, not {tuple(own[n].shape)}" for n in shared if state[n].shape != own[n].shape]
+        problems += [
+            f"{n} is {tuple(state[n].shape)}, not {tuple(own[n].shape)}"
+            for n in shared
+            if state[n].shape != own[n].shape
+        ]
         if problems:
-            raise InputError(f"these weights do not fit {type(network).__name__}: {'; '.join(problems[:3])} ({len(problems)} in all)")
+            raise InputError(
+                f"these weights do not fit {type(network).__name__}: {'; '.join(problems[:3])} ({len(problems)} in all)"
+            )
         network.load_state_dict(state)
     return declared

@@ -17,13 +17,19 @@ if TYPE_CHECKING:
 
 def main(arguments: list[str] | None = None) -> None:
     """Parse the command line and run it."""
-    parser = argparse.ArgumentParser(prog="python -m perfusion", description="Brain CT perfusion, for research and not for diagnosis.")
-    maps = parser.add_subparsers(required=True, metavar="COMMAND").add_parser("maps", help="write maps, lesion masks and volumes")
+    parser = argparse.ArgumentParser(
+        prog="python -m perfusion", description="Brain CT perfusion, for research and not for diagnosis."
+    )
+    maps = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
+        "maps", help="write maps, lesion masks and volumes"
+    )
     command.add_input(maps)
     maps.add_argument("output", type=Path, metavar="OUT_DIR")
     maps.add_argument("--dt", type=float, help="seconds between frames, in place of the file's own times")
     maps.add_argument("--method", choices=["ssvd", "csvd", "osvd"], default="csvd")
-    maps.add_argument("--threshold", type=float, help="the SVD's cut, or osvd's oscillation limit (default 0.2, 0.1, 0.035)")
+    maps.add_argument(
+        "--threshold", type=float, help="the SVD's cut, or osvd's oscillation limit (default 0.2, 0.1, 0.035)"
+    )
     maps.add_argument("--smooth", type=float, default=5.0, metavar="MM", help="FWHM for the maps (default 5)")
     maps.add_argument("--mask", type=Path, metavar="NIFTI", help="your own brain mask")
     maps.add_argument("--aif", type=Path, metavar="CSV", help="your own arterial input: a column `hu`, one row a frame")
@@ -37,7 +43,9 @@ def _maps(options: argparse.Namespace) -> None:
     from perfusion.deconvolution import MAP_NAMES
     from perfusion.picture import draw
 
-    settings = Settings(method=options.method, threshold=options.threshold, smoothing_mm=options.smooth, motion=not options.no_motion)
+    settings = Settings(
+        method=options.method, threshold=options.threshold, smoothing_mm=options.smooth, motion=not options.no_motion
+    )
     names = (*MAP_NAMES, "core", "hypoperfusion", "tissue")
     for name in (*(f"{name}.nii.gz" for name in names), "summary.json", "maps.png"):
         protect_inputs(options.output / name, options.input, options.mask, options.aif)
@@ -48,13 +56,19 @@ def _maps(options: argparse.Namespace) -> None:
     except InputError as error:
         raise InputError(f"{options.input}: {error}") from None
     lesions = analysis.lesions
-    volumes = [getattr(analysis.maps, name) for name in MAP_NAMES] + [lesions.core, lesions.hypoperfusion, analysis.landmarks.tissue]
+    volumes = [getattr(analysis.maps, name) for name in MAP_NAMES] + [
+        lesions.core,
+        lesions.hypoperfusion,
+        analysis.landmarks.tissue,
+    ]
     summary = {name: getattr(lesions, name) for name in ("core_ml", "hypoperfusion_ml", "mismatch_ratio", "mismatch")}
     summary |= {"noise_hu": analysis.noise_hu, "motion_mm": analysis.motion_mm, "settings": asdict(settings)}
     with publishing(options.output) as folder:
         for name, volume in zip(names, volumes, strict=True):
             ctsim.save(replace(scan, hu=volume, times_s=None), folder / f"{name}.nii.gz")
-        write_json(folder / "summary.json", summary | {"times_s": analysis.times_s.tolist(), "aif_hu": analysis.aif.tolist()})
+        write_json(
+            folder / "summary.json", summary | {"times_s": analysis.times_s.tolist(), "aif_hu": analysis.aif.tolist()}
+        )
         draw(analysis, scan.hu[: analysis.landmarks.vessels.baseline_frames].mean(axis=0), folder / "maps.png")
     ratio = "undefined (no core)" if lesions.mismatch_ratio is None else f"{lesions.mismatch_ratio:.1f}"
     print(f"core {lesions.core_ml:.1f} mL, hypoperfusion {lesions.hypoperfusion_ml:.1f} mL, mismatch ratio {ratio}")

@@ -80,7 +80,13 @@ def analyse(
         raise InputError(f"the arterial input has {np.size(aif)} values for {len(times)} frames")
     hu, motion = correct_motion(scan.hu, spacing) if settings.motion else (scan.hu, 0.0)
 
-    brain = landmarks.brain if landmarks else brain_mask(hu[:3].mean(axis=0), spacing) if mask is None else mask.astype(bool)
+    brain = (
+        landmarks.brain
+        if landmarks
+        else brain_mask(hu[:3].mean(axis=0), spacing)
+        if mask is None
+        else mask.astype(bool)
+    )
     if landmarks:
         vessels = landmarks.vessels
     elif aif is None:
@@ -90,7 +96,11 @@ def analyse(
     else:
         raise InputError("no bolus: the arterial input is constant")
     artery, vein, factor = input_curves(hu, times, vessels) if len(vessels.artery) else (None, None, 1.0)
-    used = artery * factor if aif is None and artery is not None else enhancement(np.asarray(aif, float), vessels.baseline_frames)
+    used = (
+        artery * factor
+        if aif is None and artery is not None
+        else enhancement(np.asarray(aif, float), vessels.baseline_frames)
+    )
 
     # Nothing outside the brain's bounding box is needed from here on.
     rows, columns = np.flatnonzero(brain.any(axis=(0, 2))), np.flatnonzero(brain.any(axis=(0, 1)))
@@ -101,7 +111,9 @@ def analyse(
         tissue = np.zeros_like(brain)
         tissue[box] = _tissue(hu[box][: vessels.baseline_frames].mean(axis=0), curves, used, brain[box], spacing, noise)
         if not tissue.any():
-            raise InputError("no brain tissue is left once vessels and fluid are removed. Check the mask and the arterial input")
+            raise InputError(
+                "no brain tissue is left once vessels and fluid are removed. Check the mask and the arterial input"
+            )
         landmarks = Landmarks(brain, tissue, vessels)
 
     grid, resample = even_times(times)
@@ -114,17 +126,30 @@ def analyse(
         values = np.stack([smooth(frame * weights, fwhm_mm, spacing)[inside] for frame in curves])
         values /= cover[inside]
         values, arterial = (values, used) if resample is None else (resample @ values, resample @ used)
-        found = deconvolve(values, arterial, grid[1], settings.method, threshold=settings.threshold, between_frames=True)
+        found = deconvolve(
+            values, arterial, grid[1], settings.method, threshold=settings.threshold, between_frames=True
+        )
         whole = np.zeros((len(MAP_NAMES), *brain.shape), np.float32)
         whole[box][:, inside] = [getattr(found, name) for name in MAP_NAMES]
         return Maps(*whole)
 
     voxel_ml = float(np.prod(spacing)) / 1000
-    lesions = find_lesions(maps_at(settings.lesion_smoothing_mm, brain), landmarks.tissue, brain, voxel_ml, settings.cluster_ml)
-    return Analysis(maps_at(settings.smoothing_mm, landmarks.tissue), lesions, landmarks, times, used, artery, vein, noise, motion)
+    lesions = find_lesions(
+        maps_at(settings.lesion_smoothing_mm, brain), landmarks.tissue, brain, voxel_ml, settings.cluster_ml
+    )
+    return Analysis(
+        maps_at(settings.smoothing_mm, landmarks.tissue), lesions, landmarks, times, used, artery, vein, noise, motion
+    )
 
 
-def _tissue(baseline: np.ndarray, curves: np.ndarray, aif: np.ndarray, brain: np.ndarray, spacing_mm: tuple[float, ...], noise_hu: float) -> np.ndarray:
+def _tissue(
+    baseline: np.ndarray,
+    curves: np.ndarray,
+    aif: np.ndarray,
+    brain: np.ndarray,
+    spacing_mm: tuple[float, ...],
+    noise_hu: float,
+) -> np.ndarray:
     """The brain without its rim, its CSF, its calcifications, and whatever holds more blood than tissue can."""
     volume = smooth(curves.sum(axis=0), 2.0, spacing_mm) * np.float32(100 * KAPPA / RHO / aif.sum())
     spread = 1.48 * np.median(np.abs(volume[brain] - np.median(volume[brain])))

@@ -14,7 +14,11 @@ LEAST_REFERENCE = {"cbf": 1.0, "cbv": 0.1, "mtt": 0.5, "tmax": np.inf}
 def as_reference(analysis: Analysis) -> dict[str, np.ndarray]:
     """An analysis in the form of :meth:`StrokePhantom.truth`."""
     maps = {name: getattr(analysis.maps, name) for name in LEAST_REFERENCE}
-    return maps | {"core": analysis.lesions.core, "hypoperfusion": analysis.lesions.hypoperfusion, "tissue": analysis.landmarks.tissue}
+    return maps | {
+        "core": analysis.lesions.core,
+        "hypoperfusion": analysis.lesions.hypoperfusion,
+        "tissue": analysis.landmarks.tissue,
+    }
 
 
 def compare(analysis: Analysis, reference: Mapping[str, np.ndarray]) -> dict[str, float]:
@@ -28,7 +32,9 @@ def compare(analysis: Analysis, reference: Mapping[str, np.ndarray]) -> dict[str
         scores[f"{name}_r"] = np.corrcoef(ours, theirs)[0, 1] if ours.std() > 0 and theirs.std() > 0 else 0.0
         if np.isfinite(least):
             flowing = theirs >= least
-            scores[f"{name}_mape"] = 100 * np.mean(np.abs(ours[flowing] / theirs[flowing] - 1)) if flowing.any() else 0.0
+            scores[f"{name}_mape"] = (
+                100 * np.mean(np.abs(ours[flowing] / theirs[flowing] - 1)) if flowing.any() else 0.0
+            )
     for name in ("core", "hypoperfusion"):
         ours, theirs = getattr(analysis.lesions, name), reference[name] & analysis.landmarks.tissue
         scores[f"{name}_dice"], scores[f"{name}_ml"] = dice(ours, theirs), ours.sum() * analysis.lesions.voxel_ml

@@ -37,10 +37,19 @@ class StrokePhantom:
         """The object at each of the times."""
         times = np.asarray(times_s, float)
         fine = np.arange(len(self.artery_hu)) * FINE_S
-        table = np.stack([_sample(_convolve(self.artery_hu, np.exp(-fine / mtt)), times[:, None] - DELAY_KNOTS_S) for mtt in MTT_KNOTS_S], 1)
+        table = np.stack(
+            [
+                _sample(_convolve(self.artery_hu, np.exp(-fine / mtt)), times[:, None] - DELAY_KNOTS_S)
+                for mtt in MTT_KNOTS_S
+            ],
+            1,
+        )
         flowing = self.cbf > 0
         across = np.interp(self.mtt_s[flowing], MTT_KNOTS_S, np.arange(len(MTT_KNOTS_S)) * (1 - 1e-9))
-        row, column = across.astype(int), np.rint(self.delay_s[flowing] / 0.1).astype(int).clip(0, len(DELAY_KNOTS_S) - 1)
+        row, column = (
+            across.astype(int),
+            np.rint(self.delay_s[flowing] / 0.1).astype(int).clip(0, len(DELAY_KNOTS_S) - 1),
+        )
         flow, share = self.cbf[flowing] * RHO / KAPPA / 6000, across - row
         hu = np.repeat(self.anatomy.hu[None], len(times), axis=0)
         arteries, veins = self.labels == Tissue.ARTERY, self.labels == Tissue.VEIN
@@ -54,7 +63,9 @@ class StrokePhantom:
         """``cbf``, ``cbv``, ``mtt``, ``tmax``, ``core``, ``hypoperfusion`` and pure ``tissue`` on a ``size``² grid."""
 
         def mean(values: np.ndarray) -> np.ndarray:
-            return np.stack([cv2.resize(plane.astype(np.float32), (size, size), interpolation=cv2.INTER_AREA) for plane in values])
+            return np.stack(
+                [cv2.resize(plane.astype(np.float32), (size, size), interpolation=cv2.INTER_AREA) for plane in values]
+            )
 
         cbf, cbv, tissue = mean(self.cbf), mean(self.cbf * self.mtt_s / 60), mean(self.cbf > 0)
         tmax = mean(self.delay_s * (self.cbf > 0)) / np.maximum(tissue, 1e-6)
@@ -86,7 +97,9 @@ def _bolus(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return artery, _convolve(artery, gamma(rng.uniform(2, 3), 1, 1.6))
 
 
-def make_stroke_phantom(seed: int, *, size: int = 384, slices: int = 1, thickness_mm: float = 5.0, stroke: bool = True) -> StrokePhantom:
+def make_stroke_phantom(
+    seed: int, *, size: int = 384, slices: int = 1, thickness_mm: float = 5.0, stroke: bool = True
+) -> StrokePhantom:
     """A head whose middle cerebral territory on one side holds a core inside a delayed penumbra."""
     head = make_phantom("head", seed, size=size, slices=slices, thickness_mm=thickness_mm, lesions=False)
     rng = np.random.default_rng([seed, 1])
@@ -104,7 +117,9 @@ def make_stroke_phantom(seed: int, *, size: int = 384, slices: int = 1, thicknes
 
     z, y, x = np.ix_(*map(centres, head.labels.shape, head.scan.spacing_mm))
     side, middle, radii = rng.choice((-1, 1)), rng.uniform((-18, 42), (18, 52)), rng.uniform((32, 26), (52, 34))
-    radius = np.sqrt((z / 45) ** 2 + ((y - middle[0]) / radii[0]) ** 2 + ((side * x - middle[1]) / radii[1]) ** 2) + 0.06 * field(14)
+    radius = np.sqrt(
+        (z / 45) ** 2 + ((y - middle[0]) / radii[0]) ** 2 + ((side * x - middle[1]) / radii[1]) ** 2
+    ) + 0.06 * field(14)
     penumbra, core = (stroke * np.clip(0.5 + (edge - radius) / 0.12, 0, 1) for edge in (1, rng.uniform(0.4, 0.65)))
     reduced = rng.uniform(0.45, 0.55)
     cbf *= 1 + penumbra * (reduced - 1) + core * (rng.uniform(0.06, 0.11) - reduced)

@@ -21,7 +21,9 @@ def frame_times(scan: Scan, dt_s: float | None = None) -> np.ndarray:
     if scan.hu.ndim != 4:
         raise InputError("has no time axis: perfusion needs a 4-D NIfTI file or a time-resolved DICOM series")
     if not LEAST_FRAMES <= len(scan.hu) <= MOST_FRAMES:
-        raise InputError(f"has {len(scan.hu)} frames: too {'few' if len(scan.hu) < LEAST_FRAMES else 'many'} (from {LEAST_FRAMES} to {MOST_FRAMES})")
+        raise InputError(
+            f"has {len(scan.hu)} frames: too {'few' if len(scan.hu) < LEAST_FRAMES else 'many'} (from {LEAST_FRAMES} to {MOST_FRAMES})"
+        )
     if dt_s is None and scan.times_s is None:
         raise InputError("has no frame time. State the seconds between frames with --dt")
     times = np.arange(len(scan.hu)) * dt_s if dt_s is not None else scan.times_s - scan.times_s[0]  # type: ignore[index]
@@ -36,7 +38,9 @@ def even_times(times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     if np.ptp(steps) < 0.02 * steps.mean() and steps.mean() <= LONGEST_STEP_S:
         return np.linspace(0, times_s[-1], len(times_s)), None
     step = np.quantile(steps, 0.25)
-    grid = np.linspace(0, times_s[-1], min(round(times_s[-1] / (step if step <= LONGEST_STEP_S else 1.0)) + 1, MOST_FRAMES))
+    grid = np.linspace(
+        0, times_s[-1], min(round(times_s[-1] / (step if step <= LONGEST_STEP_S else 1.0)) + 1, MOST_FRAMES)
+    )
     return grid, scipy.interpolate.make_interp_spline(times_s, np.eye(len(times_s)), k=1)(grid).astype(np.float32)
 
 
@@ -91,16 +95,24 @@ def correct_motion(hu: np.ndarray, spacing_mm: tuple[float, ...]) -> tuple[np.nd
         return (np.minimum(small, 0) + np.maximum(small - 500, 0)).mean(axis=0)
 
     template, warp = outline(hu[0]), np.eye(2, 3, dtype=np.float32)
-    corners = np.array([[0.25, 0.25, 0.75, 0.75], [0.25, 0.75, 0.25, 0.75], [1, 1, 1, 1]]) * [[hu.shape[-1]], [hu.shape[-2]], [1]]
+    corners = np.array([[0.25, 0.25, 0.75, 0.75], [0.25, 0.75, 0.25, 0.75], [1, 1, 1, 1]]) * [
+        [hu.shape[-1]],
+        [hu.shape[-2]],
+        [1],
+    ]
     if (hu[0] > 500).mean() < 0.002:
         log.warning("warning: motion was not corrected, because the series shows no skull")
         return hu, 0.0
     corrected, furthest = hu, 0.0
     for frame in range(1, len(hu)):
         try:
-            _, warp = cv2.findTransformECC(template, outline(hu[frame]), warp, cv2.MOTION_EUCLIDEAN, (3, 60, 1e-7), None, 5)  # type: ignore[call-overload]
+            _, warp = cv2.findTransformECC(
+                template, outline(hu[frame]), warp, cv2.MOTION_EUCLIDEAN, (3, 60, 1e-7), None, 5
+            )  # type: ignore[call-overload]
         except cv2.error:
-            raise InputError(f"frame {frame + 1} cannot be aligned with the first. Remove it, or use --no-motion") from None
+            raise InputError(
+                f"frame {frame + 1} cannot be aligned with the first. Remove it, or use --no-motion"
+            ) from None
         full = (to_full @ np.vstack([warp, (0, 0, 1)]) @ np.linalg.inv(to_full))[:2]
         moved = np.linalg.norm(full @ corners - corners[:2], axis=0).max()
         furthest = max(furthest, moved * spacing_mm[-1])

@@ -27,7 +27,11 @@ class CArm:
 
 
 def sweep_rotations(
-    object_at: Callable[[np.ndarray], Scan], arm: CArm, scanner: Scanner, grid: tuple[int, int] | None, device: str | None
+    object_at: Callable[[np.ndarray], Scan],
+    arm: CArm,
+    scanner: Scanner,
+    grid: tuple[int, int] | None,
+    device: str | None,
 ) -> Iterator[Rotation]:
     """Like :func:`ctsim.simulation.rotations`, but each view sees the object at its own moment."""
     for sweep, middle in enumerate(arm.times_s):
@@ -44,5 +48,7 @@ def sweep_rotations(
                 part = part.sum(axis=0, keepdims=True)
             if earlier := slabs.get(rotation.slices.start):
                 part += earlier.clean.sinogram
-            slabs[rotation.slices.start] = Rotation(slice(sweep, sweep + 1), rotation.slices, replace(clean, sinogram=part))
+            slabs[rotation.slices.start] = Rotation(
+                slice(sweep, sweep + 1), rotation.slices, replace(clean, sinogram=part)
+            )
         yield from slabs.values()

@@ -62,7 +62,9 @@ def find_vessels(hu: np.ndarray, times_s: np.ndarray, brain: np.ndarray, spacing
     single = np.abs(np.diff(gentle, axis=0)).sum(axis=0) < 3 * heights + 0.5 * noise * len(times_s)
     tall = single & (heights > max(LEAST_PEAK_HU, 4.5 * noise))
     if tall.sum() < 2:
-        raise InputError(f"no bolus was found: no vessel in the brain rises by {max(LEAST_PEAK_HU, 4.5 * noise):.0f} HU")
+        raise InputError(
+            f"no bolus was found: no vessel in the brain rises by {max(LEAST_PEAK_HU, 4.5 * noise):.0f} HU"
+        )
     tall &= heights >= 0.2 * np.quantile(heights[tall], 0.99)
     where, curves, gentle, heights = where[tall], curves[:, tall], gentle[:, tall], heights[tall]
 
@@ -85,7 +87,9 @@ def input_curves(hu: np.ndarray, times_s: np.ndarray, vessels: Vessels) -> tuple
     The factor is the ratio of their areas, the artery's ending earlier by the lag between them. It is never under 1.
     """
     flat = hu.reshape(len(hu), -1)
-    artery, vein = (enhancement(flat[:, voxels].mean(axis=1), vessels.baseline_frames) for voxels in (vessels.artery, vessels.vein))
+    artery, vein = (
+        enhancement(flat[:, voxels].mean(axis=1), vessels.baseline_frames) for voxels in (vessels.artery, vessels.vein)
+    )
     lag = max(0.0, times_s[vein.argmax()] - times_s[artery.argmax()])
     areas = np.trapezoid(np.interp(times_s - lag, times_s, artery), times_s), np.trapezoid(vein, times_s)
     return artery, vein, max(1.0, float(areas[1] / areas[0])) if areas[0] > 0 else 1.0

@@ -1,7 +1,6 @@
 """Finding the CT images among a folder's files, from their headers alone."""
 
 import filecmp
-import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -77,18 +76,6 @@ def quietly(path: Path, failure: str = "is damaged or truncated") -> Iterator[No
     """Name the file in any failure, and hush pydicom's remarks on values that break the standard harmlessly."""
     with blame(path, failure), warnings.catch_warnings(action="ignore"):
         yield
-
-
-def files_under(path: Path) -> list[Path]:
-    """Every file in a tree, in a fixed order, without hidden ones."""
-    found: list[Path] = [path] if path.is_file() else []
-    seen = set()
-    for folder, subfolders, names in os.walk(path, followlinks=True):
-        real = os.path.realpath(folder)
-        subfolders[:] = [] if real in seen else [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
-        found += [] if real in seen else [Path(folder, name) for name in names if not name.startswith(".")]
-        seen.add(real)
-    return sorted(found)
 
 
 def index(files: Iterable[Path]) -> tuple[list[Image], Counter[str]]:

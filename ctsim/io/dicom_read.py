@@ -9,7 +9,8 @@ import numpy as np
 import pydicom
 
 from ctsim.errors import InputError, blame
-from ctsim.io.dicom_index import DAY_S, Image, by_series, files_under, index, quietly
+from ctsim.files import files_under
+from ctsim.io.dicom_index import DAY_S, Image, by_series, index, quietly
 from ctsim.io.space import UNTURNED, inverse, spacing_of, to_suite, turn
 from ctsim.io.values import replace_padding
 from ctsim.scan import Origin, Scan, check_size

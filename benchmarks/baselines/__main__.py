@@ -1,0 +1,41 @@
+"""``python -m benchmarks.baselines``: score every built-in method, and keep the scores in the package."""
+
+import argparse
+import shlex
+
+from benchmarks import options as shared
+from ctsim import command
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Parse the command line and write the baselines, with no weights or pictures."""
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.baselines", description="Make the shipped baselines again."
+    )
+    parser.add_argument("--protocol", choices=["quick", "standard"], **shared.MANY, help="default: both")
+    shared.add_machine(parser)
+    options = parser.parse_args(arguments)
+
+    from benchmarks.baselines import FOLDER, PROTOCOLS
+    from benchmarks.request import make_request
+    from benchmarks.session import Session, open_runner
+    from ctsim.errors import InputError
+    from ctsim.files import atomic
+    from reports.results import read_results, write_numbers
+
+    for name in options.protocol or PROTOCOLS:
+        request = make_request(protocol=name, methods=["all"], study=["images", "perfusion"], device=options.device)
+        with open_runner(**shared.machine_options(options)) as runner:
+            results = read_results(Session.start(request, runner).finish())
+            if runner.failures:
+                raise InputError(f"no baselines were written for {name}, because of: {results.run['failed']}")
+        results.run["command"] = f"{parser.prog} {shlex.join(['--protocol', name, '--device', request.device])}"
+        with atomic(FOLDER / name) as folder:
+            folder.mkdir()
+            write_numbers(results, folder, digits=6)
+        command.log.info(f"wrote {FOLDER / name}")
+    return 0
+
+
+if __name__ == "__main__":
+    command.run(main)

@@ -1,0 +1,1 @@
+"""Where subjects come from: phantoms, users' folders, public layouts and manifests."""

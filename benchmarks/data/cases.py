@@ -1,0 +1,89 @@
+"""A prepared subject on disk: for each case a reference, a body mask, and images at some doses."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ctsim.files import read_json
+from denoisers.interface import Example, Stack
+
+if TYPE_CHECKING:
+    from ctsim.projections import Projections
+
+LISTING = "cases.json"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A slab, a lone slice or a series. Its arrays are ``(t, z, y, x)``."""
+
+    folder: Path
+    number: int
+    facts: dict[str, Any]
+
+    @property
+    def scored(self) -> list[int]:
+        """Which of its slices are used."""
+        return self.facts["scored"]
+
+    def file(self, name: str | float, suffix: str = ".npy") -> Path:
+        """The file of a named array, or of the images at a dose."""
+        return self.folder / f"{self.number}-{name}{suffix}"
+
+    def array(self, name: str | float) -> np.ndarray:
+        """An array, mapped read-only."""
+        return np.asarray(np.load(self.file(name), mmap_mode="r"))
+
+    def stack(self, dose: float) -> Stack:
+        """What a method may see of it."""
+        return Stack(**self._common(dose))
+
+    def example(self, dose: float) -> Example:
+        """The same with its reference, for training and tuning."""
+        extras = {"subject": self.facts["subject"], "dose": dose, "window": tuple(self.facts["window"])}
+        return Example(**self._common(dose), reference=self.array("reference"), **extras)
+
+    def output(self, folder: Path) -> np.ndarray:
+        """A method's images of the scored slices, from the folder of the job that made them."""
+        return np.load(folder / f"{self.number}.npy")
+
+    def _common(self, dose: float) -> dict[str, Any]:
+        times = self.facts["times_s"]
+        return {
+            "low_dose": self.array(dose),
+            "spacing_mm": tuple(self.facts["spacing_mm"]),
+            "slices": tuple(self.scored),
+            "times_s": None if times is None else np.array(times),
+            "contiguous": self.facts["contiguous"],
+            "projections": functools.partial(self._projections, dose) if self.facts["rotations"] else None,
+        }
+
+    def _projections(self, dose: float, frame: int, z: int) -> tuple["Projections", int]:
+        from ctsim.projections import Projections
+
+        for number, rotation in enumerate(self.facts["rotations"]):
+            (first, last), (bottom, top) = rotation["frames"], rotation["slices"]
+            if first <= frame < last and bottom <= z < top:
+                described = rotation["description"]
+                arrays = {name: self.array(f"{dose}-{name}-{number}") for name in ("sinogram", "incident_counts")}
+                if not described["planar"]:
+                    return Projections.restore(
+                        described, **{name: np.array(array) for name, array in arrays.items()}
+                    ), z - bottom
+                row = frame - first + z - bottom
+                alone = {name: np.array(array[min(row, len(array) - 1)][None]) for name, array in arrays.items()}
+                return Projections.restore(described | {"shape": [1, *described["shape"][1:]]}, **alone), 0
+        raise IndexError((frame, z))
+
+
+def read_cases(folder: Path) -> list[Case]:
+    """The cases of a prepared subject."""
+    return [Case(folder, number, facts) for number, facts in enumerate(read_json(folder / LISTING))]
+
+
+def read_examples(prepared: list[tuple[Path, float]]) -> list[Example]:
+    """Every case of several subjects, each at a dose."""
+    return [case.example(dose) for folder, dose in prepared for case in read_cases(folder)]

@@ -1,0 +1,249 @@
+"""Subjects with their roles, and the slices of each that a protocol uses."""
+
+import functools
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+from benchmarks.protocol import Protocol
+from ctsim.errors import InputError
+from ctsim.seeds import derive_seed, digest
+
+ROLES = ("train", "validation", "test")
+CASE_SLICES = 32  # of a volume that are handled at a time
+REFERENCES = {
+    "noise-free": "the noise-free pass through the same projector and kernel",
+    "shared": "the full-dose scan, whose noise is also in the input",
+    "independent": "a full-dose scan with its own noise",
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One subject's still images, or its series. ``source`` is a phantom's recipe, or lists the parts of a survey."""
+
+    name: str
+    role: str
+    series: bool
+    source: dict[str, Any]
+
+    @property
+    def supplied(self) -> set[float]:
+        """The doses at which the data set has its own low-dose images."""
+        return {float(dose) for part in self.source.get("parts", ()) for dose in part["low"]}
+
+    @property
+    def hashes(self) -> set[str]:
+        """What identifies it, whatever it is called."""
+        return {one for part in self.source.get("parts", ()) for one in part["hashes"] if one} or {self.name}
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """A split data set."""
+
+    protocol: Protocol
+    subjects: tuple[Subject, ...]
+    layout: str  # "phantoms", or what the survey found
+    reference: str  # a key of REFERENCES
+
+    def having(self, role: str, series: bool, dose: float | None = None) -> list[Subject]:
+        """The subjects in a role. At a dose that the data set supplies, only those for whom it does."""
+        chosen = [subject for subject in self.subjects if subject.role == role and subject.series == series]
+        if dose is None or not (
+            self.reference == "independent" or any(dose in subject.supplied for subject in self.subjects)
+        ):
+            return chosen
+        return [subject for subject in chosen if dose in subject.supplied]
+
+    def cases(self, subject: Subject) -> list[dict[str, Any]]:
+        """Runs of a real subject's slices: ``part``, ``start``, ``stop``, and the ``scored`` slices among them."""
+        parts = subject.source["parts"]
+        usable = [(n, z) for n, part in enumerate(parts) for z, one in enumerate(part["hashes"]) if one]
+        training = subject.role == "train"
+        if subject.series:
+            wanted, cases = self.protocol.perfusion.slices, []
+            for n, part in enumerate(parts):
+                count = len(part["hashes"]) if wanted == "all" else min(wanted, len(part["hashes"]))
+                start = (len(part["hashes"]) - count) // 2
+                cases.append(
+                    {"part": n, "start": start, "stop": start + count, "scored": list(range(start, start + count))}
+                )
+            return cases[:1] if subject.role == "test" else cases
+        cap = getattr(self.protocol.data, f"{subject.role}_slices")
+        count = (
+            len(usable) if cap == "all" else min(len(usable), math.ceil(cap / len(self.having(subject.role, False))))
+        )
+        together = 3 if training and count >= 6 else 1  # neighbours cost nothing more to simulate
+        groups = math.ceil(count / together)
+        starts = [int((n + 0.5) * len(usable) / groups - together / 2) for n in range(groups)]
+        picked = (
+            usable
+            if count == len(usable)
+            else sorted({one for start in starts for one in usable[start : start + together]})
+        )
+        cases = []
+        for n, z in picked:
+            if not (
+                cases
+                and cases[-1]["part"] == n
+                and z <= cases[-1]["stop"] + 1
+                and z - cases[-1]["start"] <= CASE_SLICES
+            ):
+                cases.append({"part": n, "start": max(z - 1, 0), "scored": []})
+            cases[-1]["scored"].append(z)
+            cases[-1]["stop"] = min(z + 2, len(parts[n]["hashes"]))
+        return cases
+
+    def pixels(self, subject: Subject) -> tuple[int, int]:
+        """How many images of a subject a method gets at one dose, and their pixels in all."""
+        crop = (
+            "none"
+            if subject.series
+            else self.protocol.training.crop
+            if subject.role == "train"
+            else self.protocol.scoring.crop
+        )
+        if recipe := subject.source.get("phantom"):
+            slices = recipe["slices"] if subject.role == "train" or subject.series else recipe["scored_slices"]
+            runs = [(recipe.get("frames", 1) * (8 if slices == "all" else slices), [recipe["size"]] * 2)]
+        else:
+            shapes = [(case, subject.source["parts"][case["part"]]["shape"]) for case in self.cases(subject)]
+            runs = [(len(case["scored"]) * shape[0], shape[2:]) for case, shape in shapes]
+        areas = [
+            count * math.prod(side if crop == "none" else min(side, crop) for side in sides) for count, sides in runs
+        ]
+        return sum(count for count, _ in runs), sum(areas)
+
+    @functools.cached_property
+    def learned(self) -> str:
+        """A digest of the training and validation data."""
+        return digest(self.identity("train"), self.identity("validation"))
+
+    def identity(self, role: str) -> Any:
+        """The phantoms' recipes, or the hashes of the real slices used, in a role."""
+        found = {}
+        for subject in (subject for subject in self.subjects if subject.role == role):
+            parts = subject.source.get("parts")
+            found[f"{subject.name} series" if subject.series else subject.name] = digest(
+                [
+                    [
+                        part["spacing_mm"],
+                        part["hashes"][z],
+                        {dose: low["hashes"][z] for dose, low in part["low"].items()},
+                    ]
+                    for case in self.cases(subject)
+                    for part in [parts[case["part"]]]
+                    for z in case["scored"]
+                ]
+                if parts
+                else subject.source
+            )
+        return found
+
+    def folds(self, count: int) -> list["Cohort"]:
+        """Cohorts in which every subject is tested once."""
+        if count == 1:
+            return [self]
+        roles: list[dict[str, str]] = [{} for _ in range(count)]
+        for names in _strata(self.subjects, self.protocol.seed):
+            if len(names) < count or len(names) - math.ceil(len(names) / count) < 2:
+                raise InputError(
+                    f"too few subjects to split: {len(names)} cannot make {count} folds with training and validation"
+                )
+            for fold, assigned in enumerate(roles):
+                rest = [name for n, name in enumerate(names) if n % count != fold]
+                rest = rest[fold % len(rest) :] + rest[: fold % len(rest)]
+                assigned |= dict.fromkeys(names, "test") | dict.fromkeys(rest, "train")
+                assigned |= dict.fromkeys(rest[: max(1, round(len(names) / 10))], "validation")
+        return [
+            replace(self, subjects=tuple(replace(s, role=assigned[s.name]) for s in self.subjects))
+            for assigned in roles
+        ]
+
+
+def phantom_cohort(protocol: Protocol) -> Cohort:
+    """The protocol's phantoms. A name fixes a phantom, whatever else is in the cohort."""
+    subjects, still, moving = [], protocol.phantoms, protocol.perfusion
+    for role in ROLES:
+        for number in range(getattr(still, role)):
+            anatomy = still.anatomies[number % len(still.anatomies)]
+            name = f"{anatomy}-{role}-{number // len(still.anatomies) + 1}"
+            recipe = still.model_dump(exclude={*ROLES, "anatomies"}) | {
+                "anatomy": anatomy,
+                "seed": derive_seed(protocol.seed, name),
+            }
+            subjects.append(Subject(name, role, False, {"phantom": recipe}))
+        for number in range(getattr(moving, role)):
+            name = f"stroke-{role}-{number + 1}"
+            recipe = moving.model_dump(exclude={*ROLES, "scanner", "analysis", "c_arm"}) | {
+                "seed": derive_seed(protocol.seed, name)
+            }
+            subjects.append(Subject(name, role, True, {"phantom": recipe}))
+    return Cohort(protocol, tuple(subjects), "phantoms", "noise-free")
+
+
+def real_cohort(protocol: Protocol, survey: dict[str, Any], path: str, all_test: bool = False) -> Cohort:
+    """A surveyed data set, split as the protocol or the manifest says, or else by a hash of each subject's name."""
+    if protocol.data.layout not in (None, survey["layout"]) and not all_test:
+        raise InputError(
+            f"{path}: the protocol {protocol.name} needs the {protocol.data.layout} download, but this is a {survey['layout']}"
+        )
+    subjects = [
+        Subject(found["name"], found["role"] or "", series, {"parts": parts})
+        for found in survey["subjects"]
+        for series in (False, True)
+        if (parts := [part for part in found["parts"] if (part["shape"][0] > 1) == series])
+    ]
+    roles = (
+        dict.fromkeys((subject.name for subject in subjects), "test") if all_test else _roles(protocol, subjects, path)
+    )
+    reference = survey["noise"] or ("shared" if protocol.data.acquisition == "reduce-dose" else "noise-free")
+    chosen = tuple(replace(subject, role=roles[subject.name]) for subject in subjects if subject.name in roles)
+    return Cohort(protocol, chosen, survey["layout"], reference)
+
+
+def _roles(protocol: Protocol, subjects: list[Subject], path: str) -> dict[str, str]:
+    names = {subject.name.lower(): subject.name for subject in subjects}
+    listed = [(name, role) for role in ROLES for name in getattr(protocol.data, role)]
+    if len({name.lower() for name, _ in listed}) < len(listed):
+        raise InputError(
+            f"the protocol {protocol.name} lists a subject twice; a model may not be scored on one it was trained on"
+        )
+    if absent := [name for name in protocol.data.test if name.lower() not in names]:
+        raise InputError(
+            f"{path}: lacks the protocol's test subject(s) {', '.join(absent[:8])}. To do without them, extend it with your own [data] test"
+        )
+    roles = {names[name.lower()]: role for name, role in listed if name.lower() in names}
+    roles = roles or {subject.name: subject.role for subject in subjects if subject.role}
+    open_roles = [role for role in ROLES if role not in roles.values()]
+    free = [] if listed and protocol.data.train else [subject for subject in subjects if subject.name not in roles]
+    if not free and open_roles == ["validation"]:  # it is carved out of the training subjects
+        free, open_roles = (
+            [subject for subject in subjects if roles.get(subject.name) == "train"],
+            ["train", "validation"],
+        )
+    for stratum in _strata(free, protocol.seed):
+        roles |= dict.fromkeys(stratum, "train")
+        for role, share in (("test", 0.2), ("validation", 0.1)) if len(stratum) >= len({*open_roles, "train"}) else ():
+            for _ in range(max(1, round(share * len(stratum))) if role in open_roles else 0):
+                roles[next(name for name in stratum if roles[name] == "train")] = role
+    if set(roles.values()) != set(ROLES):
+        raise InputError(
+            f"{path}: too few subjects to split: found {len(names)}, but training, validation and test need one each. "
+            "To score on these alone, give them as --test-data"
+        )
+    return roles
+
+
+def _strata(subjects: list[Subject] | tuple[Subject, ...], seed: str) -> list[list[str]]:
+    """Names in a seeded order, grouped by what they offer. Groups too small to split are pooled."""
+    offers: dict[str, list[Any]] = defaultdict(list)
+    for subject in subjects:
+        offers[subject.name].append((subject.series, sorted(subject.supplied)))
+    groups: dict[str, list[str]] = defaultdict(list)
+    for name in sorted(offers, key=lambda name: digest(seed, name)):
+        groups[digest(offers[name])].append(name)
+    pooled = [name for group in groups.values() if len(group) < 3 for name in group]
+    return [group for group in groups.values() if len(group) >= 3] + ([pooled] if pooled else [])

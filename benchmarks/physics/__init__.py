@@ -1,0 +1,1 @@
+"""The physics study: bias, noise texture, resolution and detectability."""

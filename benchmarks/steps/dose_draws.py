@@ -1,0 +1,75 @@
+"""The sweep's jobs: one series' own maps, and its maps after one draw of noise."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import ctsim
+from benchmarks.engine import worker
+from benchmarks.steps.methods import opened
+from ctsim.dose_reduction import reduce_dose
+from ctsim.errors import InputError, blame
+from ctsim.files import read_json, write_json
+from ctsim.noise_model import NoiseModel, estimate_noise
+from ctsim.scan import Scan
+from denoisers.applying import denoise_stack
+from denoisers.interface import Stack
+from perfusion.analysis import Settings, analyse
+from perfusion.lesions import Lesions
+from perfusion.preparation import LEAST_FRAMES, LEAST_MOTION_PIXELS, frame_times
+
+
+def _volumes(lesions: Lesions) -> dict[str, Any]:
+    return {name: getattr(lesions, name) for name in ("core_ml", "hypoperfusion_ml", "mismatch")}
+
+
+def read_series(
+    out: Path, *, path: str, series: str | None, spacing_mm: list[float] | None, dt_s: float | None, every: int
+) -> None:
+    """Keep the series with its noise model, and write its own lesion volumes."""
+    scan = ctsim.load(path, series=series, spacing_mm=spacing_mm)
+    with blame(path):
+        times = frame_times(scan, dt_s)
+        if len(times[::every]) < LEAST_FRAMES:
+            raise InputError(f"one frame in {every} leaves too few: fewer than {LEAST_FRAMES}")
+        own, model = analyse(scan, dt_s=dt_s), estimate_noise(scan)
+    np.save(out / "hu.npy", scan.hu)
+    np.savez(out / "noise.npz", **vars(model))
+    moves = bool(own.motion_mm > LEAST_MOTION_PIXELS * scan.spacing_mm[-1])
+    write_json(
+        out / "answer.json",
+        _volumes(own.lesions)
+        | {"noise_hu": own.noise_hu, "spacing_mm": scan.spacing_mm, "times_s": times.tolist(), "moves": moves},
+    )
+
+
+def draw(
+    out: Path,
+    *,
+    method: dict[str, Any],
+    model: Path | str | None,
+    series: Path,
+    dose: float,
+    every: int,
+    number: int,
+    device: str,
+) -> None:
+    """Lower the dose, denoise, and analyse from scratch. Every method meets the same draw."""
+    own = read_json(series / "answer.json")
+    scan = Scan(
+        np.array(np.load(series / "hu.npy", mmap_mode="r")[::every]), own["spacing_mm"], own["times_s"][::every]
+    )
+    reduce_dose(scan, dose, number, model=NoiseModel(**np.load(series / "noise.npz")), in_place=True)
+    stack = Stack(
+        low_dose=scan.hu, spacing_mm=scan.spacing_mm, slices=tuple(range(scan.hu.shape[1])), times_s=scan.times_s
+    )
+    with opened(method, Path(model) if model else None) as ready:
+        denoised = [images for images, _ in denoise_stack(ready, stack, [number, dose], device, worker.alive)]
+    for z in stack.slices[::-1]:
+        scan.hu[:, z] = denoised.pop()
+    try:
+        answer = _volumes(analyse(scan, Settings(motion=own["moves"])).lesions) | {"failure": ""}
+    except InputError as error:  # too noisy to find the bolus, which counts against this dose
+        answer = {"core_ml": None, "hypoperfusion_ml": None, "mismatch": None, "failure": str(error)}
+    write_json(out / "answer.json", answer)

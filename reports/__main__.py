@@ -1,0 +1,56 @@
+"""``python -m reports``: build a report again, or merge several runs into one."""
+
+import argparse
+import shutil
+from pathlib import Path
+
+from ctsim import command
+from ctsim.files import protect_inputs, publishing
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Parse the command line and write the report."""
+    parser = argparse.ArgumentParser(
+        prog="python -m reports",
+        description="Build the tables, figures and page of one results folder, or merge several.",
+    )
+    parser.add_argument("folders", type=Path, nargs="+", metavar="DIR")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="default: DIR itself, or results/merged-FINGERPRINT for several"
+    )
+    options = parser.parse_args(arguments)
+
+    from reports.build import build_report
+    from reports.folder import publish
+    from reports.results import merge, read_results, write_numbers
+    from reports.samples import read_samples, save_sample
+
+    results = merge([read_results(folder) for folder in options.folders])
+    out = options.out or (
+        options.folders[0]
+        if len(options.folders) == 1
+        else Path("results") / f"merged-{results.run['fingerprint'][:8]}"
+    )
+
+    def fill(staging: Path) -> None:
+        write_numbers(results, staging)
+        for kind in ("images", "maps"):
+            for number, sample in enumerate(read_samples(results.folders, kind)):
+                save_sample(staging, sample, number)
+        for model in (model for folder in results.folders for model in folder.glob("models/*")):
+            if not (staging / "models" / model.name).exists():
+                shutil.copytree(model, staging / "models" / model.name)
+        build_report(results, staging)
+
+    if len(options.folders) == 1 and out.resolve() == options.folders[0].resolve():
+        with publishing(out) as staging:
+            build_report(results, staging)
+    else:
+        protect_inputs(out, *options.folders)
+        publish(out, fill)
+    print((out / "summary.txt").read_text(encoding="utf-8"))
+    print(f"Open {out / 'report.html'}")
+
+
+if __name__ == "__main__":
+    command.run(main)

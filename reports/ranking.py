@@ -1,0 +1,64 @@
+"""Ranking entries by paired differences, with ties."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from reports.entries import by_subject, comparable
+from reports.statistics import LEAST_SUBJECTS, LEVEL, Estimate, estimate, holm, paired
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Entries from best mean to worst, and every pair's difference with its corrected p-value."""
+
+    scores: dict[str, pd.DataFrame]
+    means: dict[str, Estimate]
+    pairs: dict[tuple[str, str], tuple[Estimate, float, str]]  # the verdict is better, tied, not compared or untested
+    testable: bool
+
+    def beaten_by(self, label: str) -> list[str]:
+        """The entries that are significantly better."""
+        return [
+            first for (first, second), (*_, verdict) in self.pairs.items() if second == label and verdict == "better"
+        ]
+
+    def tied_with(self, label: str) -> list[str]:
+        """The entries that cannot be told from it."""
+        return [
+            other
+            for pair, (*_, verdict) in self.pairs.items()
+            if label in pair and verdict == "tied"
+            for other in pair
+            if other != label
+        ]
+
+
+def rank(entries: dict[str, pd.DataFrame], column: str, independent: bool) -> Ranking:
+    """Rank by a score of which more is better. Subjects that are not ``independent`` get no intervals."""
+    scores = {label: by_subject(rows, column) for label, rows in entries.items()}
+    scores = dict(sorted(scores.items(), key=lambda item: -item[1].to_numpy().mean()))
+
+    def shown(found: Estimate) -> Estimate:
+        return found if independent else Estimate(found.mean)
+
+    differences = {}
+    for first, second in itertools.combinations(scores, 2):
+        ours, theirs = scores[first].align(scores[second], join="inner", axis=0)
+        differences[first, second] = shown(paired(ours.to_numpy(), theirs.to_numpy()))
+    fair = {pair: comparable(*(entries[label] for label in pair)) for pair in differences}
+    corrected = holm([found.p if fair[pair] else np.nan for pair, found in differences.items()])
+    pairs = {
+        pair: (
+            found,
+            p,
+            "not compared" if not fair[pair] else "untested" if np.isnan(p) else "better" if p < LEVEL else "tied",
+        )
+        for (pair, found), p in zip(differences.items(), corrected, strict=True)
+    }
+    testable = independent and min(map(len, scores.values())) >= LEAST_SUBJECTS
+    return Ranking(
+        scores, {label: shown(estimate(values.to_numpy())) for label, values in scores.items()}, pairs, testable
+    )

@@ -1,0 +1,1 @@
+"""The tables of a report, each written as CSV, Markdown and LaTeX."""
