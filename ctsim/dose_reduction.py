@@ -62,9 +62,7 @@ def reduce_dose(
         total=frames.shape[0] * frames.shape[1],
         what="adding noise",
         unit="slice",
-        disable=not progress,
-        delay=2,
-        leave=False,
+        show=progress,
     )
     for some in spans(frames.shape[1], BATCH):
         variance = rays.variance(frames[0, some])

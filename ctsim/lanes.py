@@ -1,7 +1,7 @@
 """A float32 vector type for numba, for loops that its vectoriser cannot handle.
 
-The code is plain LLVM vector IR, which is right on any processor. Only `pick` names an instruction, where AVX-512
-has one that is faster than what LLVM finds.
+The code is plain LLVM vector IR, which is right on any processor. Only the picks and `fraction` name an instruction,
+where AVX-512 has one that is faster than what LLVM finds.
 """
 
 import operator
@@ -17,7 +17,7 @@ from numba.extending import intrinsic, models, overload, register_model
 _FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
-AVX512 = "+avx512f" in _FEATURES.split(",")
+AVX512 = {"+avx512f", "+avx512dq"} <= set(_FEATURES.split(","))
 LANES = 16 if AVX512 else 8
 
 _I32 = ir.IntType(32)
@@ -55,9 +55,13 @@ def _call(builder: Any, name: str, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
+def _spread(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(ir.Constant(_INTS, None), number, _I32(0))
+    return builder.shuffle_vector(first, first, ir.Constant(_INTS, None))
+
+
 def _indices(builder: Any, position: Any, shift: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_INTS, None), shift, _I32(0))
-    return builder.add(builder.fptosi(position, _INTS), builder.shuffle_vector(first, first, ir.Constant(_INTS, None)))
+    return builder.add(builder.fptosi(position, _INTS), _spread(builder, shift))
 
 
 @intrinsic
@@ -99,9 +103,49 @@ def fraction(typing: Any, value: Any) -> Any:
     """What is left of non-negative values after their whole part."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if AVX512:  # 9 asks for the part above the floor, with no exceptions
+            options = _I32(9), ir.Constant(_FLOATS, None), ir.IntType(16)(-1), _I32(4)
+            return _call(builder, "llvm.x86.avx512.mask.reduce.ps.512", arguments[0], *options)
         return builder.fsub(arguments[0], builder.sitofp(builder.fptosi(arguments[0], _INTS), _FLOATS))
 
     return vector(vector), emit
+
+
+@intrinsic
+def floor(typing: Any, value: Any) -> Any:
+    """Each lane rounded down."""
+    return vector(vector), lambda _, builder, __, arguments: _call(builder, f"llvm.floor.v{LANES}f32", arguments[0])
+
+
+@intrinsic
+def store_offsets(
+    typing: Any, array: Any, index: Any, base: Any, first: Any, first_stride: Any, second: Any, second_stride: Any
+) -> Any:
+    """Write the int32 values ``base + first·first_stride + second·second_stride``, for whole ``first`` and ``second``."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total = _spread(builder, arguments[2])
+        for whole, stride in (arguments[3:5], arguments[5:7]):
+            total = builder.add(total, builder.mul(builder.fptosi(whole, _INTS), _spread(builder, stride)))
+        builder.store(
+            total, builder.bitcast(_address(context, builder, array, *arguments[:2]), _INTS.as_pointer()), align=4
+        )
+
+    return types.void(array, types.intp, types.int32, vector, types.int32, vector, types.int32), emit
+
+
+@intrinsic
+def move_offsets(typing: Any, array: Any, source: Any, target: Any, whole: Any) -> Any:
+    """Write at ``target`` the int32 values at ``source`` plus ``whole``."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given, result = (
+            builder.bitcast(_address(context, builder, array, arguments[0], at), _INTS.as_pointer())
+            for at in arguments[1:3]
+        )
+        builder.store(builder.add(builder.load(given, align=4), builder.fptosi(arguments[3], _INTS)), result, align=4)
+
+    return types.void(array, types.intp, types.intp, vector), emit
 
 
 @intrinsic
@@ -109,7 +153,9 @@ def pick_near(typing: Any, window: Any, position: Any, shift: Any) -> Any:
     """``window[int(position) + shift]`` in each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        index = _indices(builder, *arguments[1:])
+        index = builder.and_(_indices(builder, *arguments[1:]), ir.Constant(_INTS, [LANES - 1] * LANES))
+        if AVX512:
+            return _call(builder, "llvm.x86.avx512.permvar.sf.512", arguments[0], index)
         return _assemble(
             builder, lambda lane: builder.extract_element(arguments[0], builder.extract_element(index, lane))
         )
@@ -119,7 +165,7 @@ def pick_near(typing: Any, window: Any, position: Any, shift: Any) -> Any:
 
 @intrinsic
 def pick(typing: Any, low: Any, high: Any, position: Any, shift: Any) -> Any:
-    """The same from a window of two vectors."""
+    """The same from a window of two vectors. Indices wrap around."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         index = _indices(builder, *arguments[2:])
@@ -130,7 +176,13 @@ def pick(typing: Any, low: Any, high: Any, position: Any, shift: Any) -> Any:
             _assemble(builder, lambda lane, h=half: builder.extract_element(h, builder.extract_element(within, lane)))  # type: ignore[misc]
             for half in arguments[:2]
         )
-        return builder.select(builder.icmp_signed("<", index, ir.Constant(_INTS, [LANES] * LANES)), first, second)
+        return builder.select(
+            builder.icmp_signed(
+                "==", builder.and_(index, ir.Constant(_INTS, [LANES] * LANES)), ir.Constant(_INTS, None)
+            ),
+            first,
+            second,
+        )
 
     return vector(vector, vector, vector, types.int32), emit
 

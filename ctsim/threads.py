@@ -13,6 +13,10 @@ _ARITHMETIC = {"contract", "nsz", "arcp", "reassoc", "nnan", "ninf"}
 kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
     cache=True, nogil=True, fastmath=_ARITHMETIC, error_model="numpy"
 )
+# For a kernel that allocates nothing. Counting references to its arrays would cost as much as a short inner loop.
+bare_kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
+    cache=True, nogil=True, fastmath=_ARITHMETIC, error_model="numpy", _nrt=False
+)
 inline: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always", fastmath=_ARITHMETIC, error_model="numpy")
 
 _count: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]

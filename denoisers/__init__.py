@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from denoisers.method import Method as Method
     from denoisers.method import open_method as open_method
     from denoisers.stored import load_method as load_method
+    from denoisers.weights import save_weights as save_weights
 
 __all__, __getattr__ = exports(
     __name__,
@@ -19,4 +20,5 @@ __all__, __getattr__ = exports(
     interface=["Budget", "Context", "Example"],
     method=["Method", "open_method"],
     stored=["load_method"],
+    weights=["save_weights"],
 )

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.fft
 
 from denoisers.block_matching import BLOCK, STEP
-from denoisers.bm3d_package import STRENGTHS
+from denoisers.bm3d_package import BM3D
 from denoisers.collaborative import SPECTRUM, Stage, filter_stage
 from denoisers.interface import Context
 from denoisers.noise_level import NoiseScaled
@@ -47,8 +47,8 @@ def bm3d(image: np.ndarray, sd: float, spectrum: np.ndarray | None = None) -> np
 class FastBM3D(NoiseScaled):
     """Given the noise and tuned exactly as ``bm3d`` is."""
 
-    GRID: ClassVar = {"strength": STRENGTHS}
-    TRIAL_SHARE = 0.5
+    GRID: ClassVar = BM3D.GRID
+    TRIAL_SHARE, TRIAL_SIDE = BM3D.TRIAL_SHARE, BM3D.TRIAL_SIDE
 
     def denoise(self, hu: np.ndarray, context: Context) -> np.ndarray:
         """Filter one image."""

@@ -16,7 +16,7 @@ class BM3D(NoiseScaled):
     """Both stages for correlated noise (Mäkinen, Azzari and Foi, 2020), with the noise's size times a tuned factor."""
 
     GRID: ClassVar = {"strength": STRENGTHS}
-    TRIAL_SHARE = 0.5
+    TRIAL_SHARE, TRIAL_SIDE = 0.5, 128
 
     def __init__(self) -> None:
         if importlib.util.find_spec("bm3d") is None:

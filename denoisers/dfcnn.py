@@ -4,17 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from denoisers.layers import CBAM, Network, Residual, conv, join, resize
+from denoisers.layers import CBAM, Network, Residual, conv, dct_matrix, join, resize
 
 EPSILON, EDGE_WEIGHT = 1e-3, 0.05
-
-
-def dct_matrix(size: int, like: Tensor) -> Tensor:
-    """The orthonormal DCT-II."""
-    index = torch.arange(size, dtype=torch.float64, device=like.device)
-    matrix = torch.cos(torch.pi * index[:, None] * (index + 0.5) / size) * (2 / size) ** 0.5
-    matrix[0] /= 2**0.5
-    return matrix.to(like)
 
 
 def laplacian(x: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ class Gaussian(Tuned):
     """The width is in pixels, which carries over between fields of view better than one in mm."""
 
     GRID: ClassVar = {"sigma_pixels": np.geomspace(0.25, 4, 33).round(3).tolist()}
-    TRIAL_SHARE = 4.0
+    TRIAL_SHARE, TRIAL_SIDE = 4.0, 512
 
     def denoise(self, hu: np.ndarray, context: Context) -> np.ndarray:
         """Blur."""

@@ -59,7 +59,7 @@ class Example(Stack):
     reference: np.ndarray
     subject: str
     dose: float
-    window: tuple[float, float] = (-160.0, 240.0)  # in which it is scored
+    window: tuple[float, float] = (-160.0, 240.0)  # in which to tune and select
 
     def pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each 2-D image as ``(low_dose, reference)``."""

@@ -78,6 +78,14 @@ def resize(x: Tensor, like: Tensor, corners: bool = False) -> Tensor:
     return functional.interpolate(x, like.shape[-2:], mode="bilinear", align_corners=corners)
 
 
+def dct_matrix(size: int, like: Tensor) -> Tensor:
+    """The orthonormal DCT-II."""
+    index = torch.arange(size, dtype=torch.float64, device=like.device)
+    matrix = torch.cos(torch.pi * index[:, None] * (index + 0.5) / size) * (2 / size) ** 0.5
+    matrix[0] /= 2**0.5
+    return matrix.to(like)
+
+
 class Residual(nn.Sequential):
     """Layers with their input added to their output."""
 

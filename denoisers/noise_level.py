@@ -41,6 +41,7 @@ class NoiseScaled(Tuned):
                 total += power / power.mean()
                 ratios.append(spread / fine_level(low))
         frequency, power = ring_means(total / len(ratios) if ratios else total + 1, (1, 1))
+        power[0] = power[1]  # removing each patch's mean emptied it
         self.settings["sd_per_level"] = float(np.median(ratios)) if ratios else 1.0
         self.settings["cycles_per_pixel"], self.settings["power"] = frequency.tolist(), power.tolist()
         super().fit(train, validation, budget)

@@ -1,12 +1,14 @@
 """Orthogonal matching pursuit for many signals over one dictionary (Rubinstein, Zibulevsky and Elad, 2008)."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from threadpoolctl import ThreadpoolController
 
-from ctsim.lanes import LANES, largest, load, maximum, splat, store
-from ctsim.threads import each, kernel, spans
+from ctsim.cpu.columns import aligned_zeros
+from ctsim.lanes import LANES, bits_below, largest, load, maximum, splat, step, store
+from ctsim.threads import bare_kernel, each, spans
 
-CHUNK = 256  # signals whose correlations stay in the cache
+CHUNK = 96  # signals whose correlations stay in the cache
 F = np.float32
 _BLAS = ThreadpoolController()
 
@@ -19,57 +21,58 @@ def omp(
     A signal takes no more atoms once its squared residual is within ``tolerance``; unused places hold zeros. The
     next atom is the one most correlated with the residual or, with ``by_residual``, the one that lowers it most.
     """
+    sparsity = min(sparsity, len(atoms))
     signals = np.ascontiguousarray(signals, F)
     padded = np.zeros((-(-len(atoms) // (2 * LANES)) * 2 * LANES, atoms.shape[1]), F)
     padded[: len(atoms)] = atoms
-    gram, columns = padded @ padded.T, np.ascontiguousarray(padded.T)
+    columns = np.ascontiguousarray(padded.T)
+    gram = np.matmul(padded, columns, out=aligned_zeros(len(padded) ** 2).reshape(len(padded), -1))
     indices, coefficients = np.zeros((len(signals), sparsity), np.int32), np.zeros((len(signals), sparsity), F)
 
     def code(block: slice) -> None:
-        correlations = np.empty((CHUNK, len(padded)), F)
+        correlations, work = (aligned_zeros(rows * len(padded)).reshape(rows, -1) for rows in (CHUNK, sparsity + 3))
         for start in range(block.start, block.stop, CHUNK):
             some = slice(start, min(start + CHUNK, block.stop))
             np.matmul(signals[some], columns, out=correlations[: some.stop - start])
-            _pursue(signals[some], correlations, gram, F(tolerance), by_residual, indices[some], coefficients[some])
+            _pursue(
+                signals[some], correlations, gram, F(tolerance), by_residual, work, indices[some], coefficients[some]
+            )
 
     with _BLAS.limit(limits=1):
-        each(code, spans(len(signals), 16 * CHUNK))
+        each(code, spans(len(signals), 64 * CHUNK))
     return indices, coefficients
 
 
-@kernel
+@bare_kernel
 def _pursue(
     signals: np.ndarray,
     correlations: np.ndarray,
     gram: np.ndarray,
     tolerance: float,
     by_residual: bool,
+    work: np.ndarray,
     indices: np.ndarray,
     coefficients: np.ndarray,
 ) -> None:
     count, sparsity = len(gram), indices.shape[1]
     # Row k of `basis` holds every atom's component along the k-th orthonormalised chosen atom.
-    basis, gains = np.zeros((sparsity, count), F), np.zeros(sparsity, F)
-    merit, spare, tops = np.zeros(count, F), np.zeros(count, F), np.zeros(LANES, F)
+    basis, merit, spare, gains = work[:sparsity], work[sparsity], work[sparsity + 1], work[sparsity + 2]
     for n in range(len(signals)):
         row, energy, used = n * count, F(0), 0
         for i in range(signals.shape[1]):
             energy += signals[n, i] * signals[n, i]
         floor = max(tolerance, F(1e-7) * energy)
-        spare[:] = F(1.00001)
         best = splat(F(0))
         for at in range(0, count, LANES):
             value = load(correlations, row + at) * load(correlations, row + at)
             store(merit, at, value)
+            store(spare, at, splat(F(1.00001)))
             best = maximum(best, value)
         while used < sparsity and energy > floor:
-            store(tops, 0, best)
-            top, lane = largest(best), 0
-            for i in range(LANES):
-                lane = i if tops[i] == top else lane
-            chosen = lane
-            for i in range(lane, count, LANES):
-                chosen = i if merit[np.uintp(i)] == top else chosen
+            top = splat(largest(best))
+            chosen = trailing_zeros(~bits_below(best, top))
+            while merit[np.uintp(chosen)] < largest(top) and chosen + LANES < count:
+                chosen += LANES
             length = gram[chosen, chosen]
             for k in range(used):
                 length -= basis[k, chosen] ** 2
@@ -97,7 +100,7 @@ def _pursue(
                     if by_residual:
                         left = maximum(load(spare, place) - along * along, splat(F(1e-5)))
                         store(spare, place, left)
-                        value = value / left
+                        value = value / left * step(left, splat(F(1e-4)))  # an atom in the span adds nothing
                     store(merit, place, value)
                     best = maximum(best, value)
         for k in range(used - 1, -1, -1):

@@ -20,6 +20,7 @@ class Recipe:
     clip_norm: float | None = 1.0
     augment: bool = True
     randomised: bool = False  # vary dose, kernel, pixel size and anatomy; a module's own `randomised` sets it too
+    synthetic_share: float = 0.25  # of randomised patches get made-up noise; the rest keep the scanner's
     epochs: float | None = None  # in place of the pixel budget
     patches_per_image: int | None = None  # in an epoch; by default as many as cover it
 

@@ -11,7 +11,8 @@ from ctsim.files import read_json, write_json
 from denoisers.interface import Budget, Context, Example, window_psnr
 
 CROP = 128
-PIXELS_PER_TRIAL = 1 / 40  # of the training budget
+PIXELS_PER_TRIAL = 1 / 30  # of the training budget
+MOST_TRIAL_PIXELS = 1 << 20
 SETTINGS_FILE = "settings.json"
 
 
@@ -22,7 +23,7 @@ class Tuned:
     uses_training = False  # so no training subject is simulated for it
     needs: tuple[str, ...] = ()
     GRID: ClassVar[dict[str, Sequence[float]]]
-    TRIAL_SHARE = 1.0  # less for a slow method
+    TRIAL_SHARE, TRIAL_SIDE = 1.0, 256  # less for a slow method
 
     def __init__(self) -> None:
         self.settings: dict[str, Any] = {name: values[len(values) // 2] for name, values in self.GRID.items()}
@@ -32,7 +33,8 @@ class Tuned:
 
     def fit(self, train: Sequence[Example], validation: Sequence[Example], budget: Budget) -> None:
         """Choose the settings."""
-        trials = crops(validation, int(budget.pixels * PIXELS_PER_TRIAL * self.TRIAL_SHARE), "series" in self.needs)
+        pixels = int(min(budget.pixels * PIXELS_PER_TRIAL, MOST_TRIAL_PIXELS) * self.TRIAL_SHARE)
+        trials = crops(validation, pixels, "series" in self.needs, self.TRIAL_SIDE)
         scores: dict[tuple[int, ...], float] = {}
 
         def score(place: tuple[int, ...]) -> float:
@@ -72,7 +74,8 @@ class Tuned:
 def crops(examples: Sequence[Example], pixels: int, whole_series: bool = False, size: int = CROP) -> list[Example]:
     """About ``pixels`` of one-slice examples, taken in turn from each example where most tissue is in its window."""
     rng, found = np.random.default_rng(0), []
-    count = max(min(len(examples), 3), pixels // size**2 // (len(examples[0].low_dose) if whole_series else 1))
+    area = min(size**2, examples[0].low_dose[0, 0].size)
+    count = max(min(len(examples), 3), pixels // area // (len(examples[0].low_dose) if whole_series else 1))
     order = rng.permutation(len(examples))
     for example in (examples[order[n % len(order)]] for n in range(count)):
         frames, _, height, width = example.low_dose.shape

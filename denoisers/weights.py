@@ -11,18 +11,19 @@ import torch
 from torch import nn
 
 from ctsim.errors import InputError, blame
+from ctsim.files import PathArg, atomic
 
 FORMAT_VERSION = 1
 PREFIXES = ("module.", "_orig_mod.")  # left by DataParallel and torch.compile
 WRAPPERS = ("state_dict", "model_state_dict", "model", "net")
 
 
-def save_weights(network: nn.Module, path: Path, **declared: Any) -> None:
+def save_weights(network: nn.Module, path: PathArg, **declared: Any) -> None:
     """Write safetensors. ``declared`` may hold ``trained_on`` (subject names) and ``train_pixels``."""
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in network.state_dict().items()}
-    safetensors.torch.save_file(
-        tensors, path, {"lowdose_ct_suite": json.dumps({"format_version": FORMAT_VERSION, **declared})}
-    )
+    about = json.dumps({"format_version": FORMAT_VERSION, **declared})
+    with atomic(path) as temporary:
+        temporary.write_bytes(safetensors.torch.save(tensors, {"lowdose_ct_suite": about}))
 
 
 def load_weights(network: nn.Module, path: Path) -> dict[str, Any]:

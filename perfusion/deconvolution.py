@@ -44,7 +44,8 @@ def deconvolve(
     CBF = 6000·(κ/ρ)·max k, CBV = 100·(κ/ρ)·∫c/∫a, MTT = 60·CBV/CBF, and Tmax is the time of max k.
     ``"ssvd"`` is causal (Østergaard, 1996). ``"csvd"`` is block-circulant, which makes it blind to delay, and
     ``"osvd"`` raises its cut for each voxel until k stops oscillating (Wu, 2003). ``threshold`` is the share of the
-    largest singular value, or for ``"osvd"`` the oscillation limit. ``between_frames`` places Tmax by a parabola.
+    largest singular value, or for ``"osvd"`` the oscillation limit. ``between_frames`` reads the peak of k
+    from a parabola, which at a step of 2 s matters to both Tmax and CBF.
 
     >>> aif = np.exp(-(np.arange(40.0) - 12) ** 2 / 12)
     >>> round(float(deconvolve(0.04 * aif, aif, 1.0, kappa=1, rho=1).cbv), 3)
@@ -118,5 +119,6 @@ def _describe(k: np.ndarray, between_frames: bool, circular: bool) -> tuple[np.n
         n = int(place[i])
         below, above = k[n - 1, i], k[(n + 1) % length, i]
         if (circular or 0 < n < length - 1) and 2 * peak[i] > below + above:
-            place[i] += (above - below) / (2 * (2 * peak[i] - below - above))
+            shift = (above - below) / (2 * (2 * peak[i] - below - above))
+            place[i], peak[i] = n + shift, peak[i] + shift * (above - below) / 4
     return peak, place, swing

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import scipy.ndimage
 
 from ctsim.errors import InputError
+from perfusion.preparation import morph
 
+SKULL_MM = 4.0  # an artery is taken at least this far inside the brain
 LEAST_PEAK_HU = 25.0
 SAMPLE_MM2 = 6.0  # of vessel that is averaged, and at least two voxels
 EARLY_S = 1.0  # an artery is within this of the earliest vessels
@@ -43,9 +46,13 @@ def count_baseline(curve: np.ndarray) -> int:
         frames -= 1  # the last quiet frame has begun to rise
     if frames < 2 or floor - curve[peak:].min() > 0.15 * rise[peak]:
         raise InputError("the bolus is already in the first frame or the second, so there is no baseline to subtract")
-    if rise[-1] > 0.8 * rise[peak]:
-        raise InputError("the series ends before the bolus has passed")
+    _check_passed(curve)
     return frames
+
+
+def _check_passed(curve: np.ndarray) -> None:
+    if curve[-1] - curve.min() > 0.7 * np.ptp(curve):
+        raise InputError("the series ends before the bolus has passed")
 
 
 def find_vessels(hu: np.ndarray, times_s: np.ndarray, brain: np.ndarray, spacing_mm: tuple[float, ...]) -> Vessels:
@@ -65,19 +72,25 @@ def find_vessels(hu: np.ndarray, times_s: np.ndarray, brain: np.ndarray, spacing
         raise InputError(
             f"no bolus was found: no vessel in the brain rises by {max(LEAST_PEAK_HU, 4.5 * noise):.0f} HU"
         )
+    deep = morph(brain, cv2.MORPH_ERODE, SKULL_MM, spacing_mm).ravel()[where] & tall
+    deep = deep if deep.any() else tall
+    _check_passed(gentle[:, deep].mean(axis=1))
+    tall &= deep | (gentle[-1] < 0.6 * heights)  # what motion leaves at the skull is a step, where a bolus passes
     tall &= heights >= 0.2 * np.quantile(heights[tall], 0.99)
-    where, curves, gentle, heights = where[tall], curves[:, tall], gentle[:, tall], heights[tall]
+    where, curves, gentle, heights, deep = (values[..., tall] for values in (where, curves, gentle, heights, deep))
 
     crest = np.maximum(gentle - heights / 2, 0)
     arrival = times_s @ crest / crest.sum(axis=0)
     count = max(2, round(SAMPLE_MM2 / spacing_mm[-1] / spacing_mm[-2]))
-    early = np.flatnonzero(arrival <= np.quantile(arrival, 0.05) + EARLY_S)
+    deep = deep if deep.any() else ~deep
+    early = np.flatnonzero(deep & (arrival <= np.quantile(arrival[deep], 0.05) + EARLY_S))
     artery = early[np.argsort(heights[early])[-count:]]
     baseline = count_baseline(curves[:, artery].mean(axis=1))
     late = np.flatnonzero(arrival >= arrival[artery].mean() + 2 * EARLY_S)
     late = late if len(late) else np.arange(len(where))
     # Choosing by area would favour voxels whose baseline happens to be low, and so inflate the area.
     vein = late[np.argsort(heights[late])[-6 * count :]]
+    _check_passed(curves[:, vein].mean(axis=1))
     return Vessels(baseline, where[artery], where[vein[heights[vein] >= 0.9 * heights[vein].max()]])
 
 

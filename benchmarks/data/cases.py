@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ctsim.projections import Projections
 
 LISTING = "cases.json"
+VESSEL_HU = 600.0  # a series is tuned in a window this high, or erasing the arteries would cost nothing
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class Case:
 
     def example(self, dose: float) -> Example:
         """The same with its reference, for training and tuning."""
-        extras = {"subject": self.facts["subject"], "dose": dose, "window": tuple(self.facts["window"])}
+        low, high = self.facts["window"]
+        window = low, high if self.facts["times_s"] is None else max(high, VESSEL_HU)
+        extras = {"subject": self.facts["subject"], "dose": dose, "window": window}
         return Example(**self._common(dose), reference=self.array("reference"), **extras)
 
     def output(self, folder: Path) -> np.ndarray:

@@ -69,6 +69,17 @@ def score_maps(
                 | compare(ours, reference)
                 | loss
             )
+        if truth and denoised == NOISE_FREE:  # the pipeline's fidelity, apart from the blur that noise calls for
+            sharp = compare(
+                analyse(
+                    _scan(case, images),
+                    _settings(case, analysis | {"smoothing_mm": 0}),
+                    aif=aif,
+                    landmarks=normal.landmarks,
+                ),
+                truth,
+            )
+            rows[-1] |= {f"{name}_r_unsmoothed": sharp[f"{name}_r"] for name in ("cbf", "cbv")}
         if aif is None:
             z, tissue = len(normal.landmarks.tissue) // 2, normal.landmarks.tissue
             np.save(out / "maps.npy", [np.where(tissue, getattr(ours.maps, name), np.nan)[z] for name in SHOWN])

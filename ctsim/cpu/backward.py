@@ -4,11 +4,24 @@ import math
 
 import numpy as np
 
-from ctsim.cpu.columns import LEFT, RIGHT, STEP, STRIP, F, Layout, add_strip, aligned_zeros, pack, whole_vectors
+from ctsim.cpu.columns import (
+    LEFT,
+    RIGHT,
+    STEP,
+    STRIP,
+    F,
+    Layout,
+    add_strip,
+    aligned_zeros,
+    pack,
+    strip_scratch,
+    whole_vectors,
+)
 from ctsim.filters import RampFilter
 from ctsim.geometry import ConeBeam, Shape, centres
+from ctsim.lanes import LANES, floor, lane_numbers, largest, load, maximum, minimum, splat, store, store_offsets
 from ctsim.scan import Spacing
-from ctsim.threads import each, kernel, spans
+from ctsim.threads import bare_kernel, each, spans
 
 TILE = 16  # voxel columns to a side that share the detector columns in the cache
 BATCH_BYTES = 256 << 20  # filtered views held at a time
@@ -48,7 +61,19 @@ def reconstruct(
         def backproject(band: slice) -> None:
             totals = aligned_zeros(TILE * TILE * whole_vectors(nz))
             detector = (rows, columns, last - first), (corner, line, layout.stride), (F(orbit), F(per_mm), F(row_step))
-            _backproject(filtered, *detector, sines, cosines, ys[band], xs, planar, totals, volume, band.start)
+            _backproject(
+                filtered,
+                *detector,
+                sines,
+                cosines,
+                ys[band],
+                xs,
+                layout.mode,
+                *strip_scratch(),
+                totals,
+                volume,
+                band.start,
+            )
 
         angles = np.resize(geometry.angles_rad[first:last], last - first + STRIP)
         sines, cosines = np.sin(angles).astype(np.float32), np.cos(angles).astype(np.float32)
@@ -60,7 +85,7 @@ def reconstruct(
     return volume
 
 
-@kernel
+@bare_kernel
 def _backproject(
     filtered: np.ndarray,
     counts: tuple[int, int, int],
@@ -70,7 +95,9 @@ def _backproject(
     cosines: np.ndarray,
     ys_mm: np.ndarray,
     xs_mm: np.ndarray,
-    planar: bool,
+    mode: int,
+    offsets: np.ndarray,
+    table: np.ndarray,
     totals: np.ndarray,
     volume: np.ndarray,
     first_y: int,
@@ -79,7 +106,6 @@ def _backproject(
     corner, line, stride = addresses
     orbit, columns_per_mm, row_step = scales
     nz, depth = volume.shape[0], len(totals) // (TILE * TILE)
-    offsets, table = np.zeros(2 * STRIP, np.int32), np.zeros(4 * STRIP, np.float32)
     middle, edge = F((columns - 1) / 2), F(columns)
 
     for block in range(0, len(xs_mm), TILE):
@@ -89,19 +115,23 @@ def _backproject(
             terms, base = min(STRIP, views - strip), np.int32(corner + strip * line)
             for j in range(len(ys_mm)):
                 for i in range(count):
-                    x, y, widest = xs_mm[block + i], ys_mm[j], F(0)
-                    for k in range(STRIP):
-                        sin, cos = sines[np.uintp(strip + k)], cosines[np.uintp(strip + k)]
-                        zoom = orbit / (orbit - x * sin + y * cos)
-                        position = min(max(middle + (x * cos + y * sin) * zoom * columns_per_mm, F(-1)), edge)
-                        whole = min(np.floor(position), edge - F(1))
+                    x, y, widest = splat(xs_mm[block + i]), splat(ys_mm[j]), splat(F(0))
+                    for k in range(0, STRIP, LANES):
+                        sin, cos = load(sines, strip + k), load(cosines, strip + k)
+                        zoom = splat(orbit) / (splat(orbit) - x * sin + y * cos)
+                        position = splat(middle) + (x * cos + y * sin) * zoom * splat(columns_per_mm)
+                        position = minimum(maximum(position, splat(F(-1))), splat(edge))
+                        whole = minimum(floor(position), splat(edge - F(1)))
                         right = (position - whole) * zoom * zoom
-                        table[RIGHT + k], table[LEFT + k] = right, zoom * zoom - right
-                        table[STEP + k] = zoom * row_step
-                        widest = max(widest, zoom * row_step)
-                        offsets[k] = base + np.int32(k) * np.int32(line) + np.int32(whole) * np.int32(stride)
+                        store(table, RIGHT + k, right)
+                        store(table, LEFT + k, zoom * zoom - right)
+                        store(table, STEP + k, zoom * splat(row_step))
+                        widest = maximum(widest, zoom)
+                        store_offsets(offsets, k, base + k * line, lane_numbers(), line, whole, stride)
                     at = (j * TILE + i) * depth
-                    add_strip(filtered, rows, stride, offsets, table, terms, widest, nz, planar, totals, at)
+                    add_strip(
+                        filtered, rows, stride, offsets, table, terms, largest(widest) * row_step, nz, mode, totals, at
+                    )
         for z in range(nz):
             for j in range(len(ys_mm)):
                 for i in range(count):

@@ -6,15 +6,34 @@ zeros between them that a read past either end finds nothing, so the inner loop 
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ctsim.lanes import LANES, fraction, gather, lane_numbers, load, pick, pick_near, splat, store
+from ctsim.lanes import (
+    LANES,
+    floor,
+    fraction,
+    gather,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    move_offsets,
+    pick,
+    pick_near,
+    splat,
+    store,
+)
 from ctsim.threads import inline, kernel
 
 STRIP = 32  # terms summed in a register at a time
-NEAR_STEP = (LANES - 2) / (LANES - 1) - 1e-3  # up to here, all lanes' neighbours lie in one vector
-FAR_STEP = (2 * LANES - 2) / (LANES - 1) - 1e-3  # and up to here, in two
+NEAR_REACH = LANES - 2.01  # if the samples span no more than this, all their neighbours lie in one vector
+FAR_REACH = 2 * LANES - 2.01  # and up to this, in two
+# How a column is sampled: through a window that slides along it; from two registers that hold all of it, with reads
+# past either end wrapping around to the zeros behind it; or not at all, because its values are separate images.
+SLIDING, WHOLE, PLANAR = range(3)
+_SHORT, _LONG, _NEAR, _FAR, _GATHER = range(5)
 # The rows of a strip's table, which holds one entry for each term.
 LEFT, RIGHT, STEP, START = (row * STRIP for row in range(4))
 F = np.float32
@@ -27,17 +46,19 @@ class Layout:
     length: int
     stride: int  # from one column to the next
     span: int  # the furthest that one vector of samples reads; also the margin at both ends of the array
+    mode: int  # SLIDING, WHOLE or PLANAR
 
     @classmethod
     def plan(cls, length: int, samples: int, widest_step: float, planar: bool) -> "Layout":
         """A layout for taking ``samples`` values about each column's centre, at most ``widest_step`` apart."""
         if planar:
-            return cls(length, whole_vectors(length), LANES)
+            return cls(length, whole_vectors(length), LANES, PLANAR)
         span = max(2 * LANES, math.ceil(widest_step * LANES) + 2)
         overhang = max(0.0, (samples - 1) * widest_step - (length - 1)) / 2
-        return cls(
-            length, length + min(math.ceil(widest_step * LANES) + 2, math.ceil(overhang) + 1), whole_vectors(span)
-        )
+        if length + overhang + 1 < 2 * LANES:
+            return cls(length, whole_vectors(length), LANES, WHOLE)
+        gap = min(math.ceil(widest_step * LANES) + 2, math.ceil(overhang) + 1)
+        return cls(length, length + gap, whole_vectors(span), SLIDING)
 
     def allocate(self, columns: int) -> np.ndarray:
         """Zeros for that many columns."""
@@ -50,6 +71,11 @@ class Layout:
 def whole_vectors(count: int) -> int:
     """``count`` rounded up to a multiple of the vector length."""
     return -(-count // LANES) * LANES
+
+
+def strip_scratch() -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and the table of one strip."""
+    return aligned_zeros(2 * STRIP).view(np.int32), aligned_zeros(4 * STRIP)
 
 
 def aligned_zeros(size: int) -> np.ndarray:
@@ -81,7 +107,7 @@ def add_strip(
     terms: int,
     widest: float,
     samples: int,
-    planar: bool,
+    mode: int,
     total: np.ndarray,
     at: int,
 ) -> None:
@@ -91,37 +117,75 @@ def add_strip(
     further on, sampled ``STEP[k]`` apart about its centre; no step is above ``widest``. The second half of
     ``offsets`` is scratch space.
     """
-    numbers = lane_numbers()
+    numbers, centre = lane_numbers(), F((length - 1) / 2)
     for first in range(0, samples, LANES):
         result = load(total, at + first)
-        if planar:
+        if mode == PLANAR:
             for k in range(np.uintp(terms)):
                 left = offsets[k] + first
                 mixed = load(source, left) * splat(table[np.uintp(LEFT) + k])
                 result = result + (mixed + load(source, left + neighbour) * splat(table[np.uintp(RIGHT) + k]))
             store(total, at + first, result)
             continue
-        from_centre, centre = F(first - (samples - 1) / 2), F((length - 1) / 2)
-        for k in range(STRIP):
-            start = centre + from_centre * table[STEP + k]
-            start = min(max(start, -(table[STEP + k] * F(LANES - 1) + F(1))), F(length))
-            whole = np.floor(start)
-            table[START + k] = start - whole
-            offsets[STRIP + k] = offsets[k] + np.int32(whole)
-        for k in range(np.uintp(terms)):
-            left = np.intp(offsets[np.uintp(STRIP) + k])
-            right = left + neighbour
-            a, b = splat(table[np.uintp(LEFT) + k]), splat(table[np.uintp(RIGHT) + k])
-            position = splat(table[np.uintp(START) + k]) + numbers * splat(table[np.uintp(STEP) + k])
-            if widest <= NEAR_STEP:
-                window = load(source, left) * a + load(source, right) * b
-                below, above = pick_near(window, position, 0), pick_near(window, position, 1)
-            elif widest <= FAR_STEP:
-                low = load(source, left) * a + load(source, right) * b
-                high = load(source, left + LANES) * a + load(source, right + LANES) * b
-                below, above = pick(low, high, position, 0), pick(low, high, position, 1)
+        if mode == WHOLE:
+            middle, heights = splat(centre + F(2 * LANES)), numbers + splat(F(first) - F(samples - 1) / F(2))
+            if length <= LANES:
+                result = _add_terms(source, neighbour, offsets, table, terms, middle, heights, result, _SHORT)
             else:
-                below = gather(source, left, position) * a + gather(source, right, position) * b
-                above = gather(source, left + 1, position) * a + gather(source, right + 1, position) * b
-            result = result + (below + (above - below) * fraction(position))
+                result = _add_terms(source, neighbour, offsets, table, terms, middle, heights, result, _LONG)
+            store(total, at + first, result)
+            continue
+        for part in range(0, STRIP, LANES):
+            steps = load(table, STEP + part)
+            start = splat(centre) + splat(F(first) - F(samples - 1) / F(2)) * steps
+            start = minimum(maximum(start, splat(F(-1)) - steps * splat(F(LANES - 1))), splat(F(length)))
+            store(table, START + part, start - floor(start))
+            move_offsets(offsets, part, STRIP + part, floor(start))
+        # Lanes past the last sample may pick anything, so a short last vector fits a narrower window.
+        reach = widest * F(min(LANES, samples - first) - 1)
+        if reach <= NEAR_REACH:
+            result = _add_terms(source, neighbour, offsets, table, terms, numbers, numbers, result, _NEAR)
+        elif reach <= FAR_REACH:
+            result = _add_terms(source, neighbour, offsets, table, terms, numbers, numbers, result, _FAR)
+        else:
+            result = _add_terms(source, neighbour, offsets, table, terms, numbers, numbers, result, _GATHER)
         store(total, at + first, result)
+
+
+@inline
+def _add_terms(
+    source: np.ndarray,
+    neighbour: int,
+    offsets: np.ndarray,
+    table: np.ndarray,
+    terms: int,
+    middle: Any,
+    heights: Any,
+    result: Any,
+    window: int,
+) -> Any:
+    """The inner loop, compiled once for each kind of ``window``. ``middle`` serves only whole columns."""
+    slopes, sliding = splat(F(0)), window >= _NEAR
+    for k in range(np.uintp(terms)):
+        left = np.intp(offsets[np.uintp(STRIP * sliding) + k])
+        right = left + neighbour
+        a, b = splat(table[np.uintp(LEFT) + k]), splat(table[np.uintp(RIGHT) + k])
+        position = (splat(table[np.uintp(START) + k]) if sliding else middle) + heights * splat(
+            table[np.uintp(STEP) + k]
+        )
+        if window == _GATHER:
+            below = gather(source, left, position) * a + gather(source, right, position) * b
+            above = gather(source, left + 1, position) * a + gather(source, right + 1, position) * b
+        else:
+            low = load(source, left) * a + load(source, right) * b
+            if window == _NEAR:
+                below, above = pick_near(low, position, 0), pick_near(low, position, 1)
+            else:
+                high = (
+                    splat(F(0))
+                    if window == _SHORT
+                    else load(source, left + LANES) * a + load(source, right + LANES) * b
+                )
+                below, above = pick(low, high, position, 0), pick(low, high, position, 1)
+        result, slopes = result + below, slopes + (above - below) * fraction(position)
+    return result + slopes

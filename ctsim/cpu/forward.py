@@ -2,10 +2,23 @@
 
 import numpy as np
 
-from ctsim.cpu.columns import LEFT, RIGHT, STEP, STRIP, F, Layout, add_strip, aligned_zeros, pack, whole_vectors
+from ctsim.cpu.columns import (
+    LEFT,
+    RIGHT,
+    STEP,
+    STRIP,
+    F,
+    Layout,
+    add_strip,
+    aligned_zeros,
+    pack,
+    strip_scratch,
+    whole_vectors,
+)
 from ctsim.geometry import ConeBeam, corner_radius_mm
+from ctsim.lanes import LANES, floor, lane_numbers, maximum, minimum, splat, store, store_offsets
 from ctsim.scan import Spacing
-from ctsim.threads import each, kernel, spans
+from ctsim.threads import bare_kernel, each, spans
 
 VIEWS, COLUMNS = 8, 32  # rays traced together, so that the voxels of a strip stay in the cache
 
@@ -24,6 +37,7 @@ def project(mu: np.ndarray, spacing_mm: Spacing, geometry: ConeBeam, planar: boo
     corner = layout.span + line + layout.stride
     each(lambda ys: pack(mu[:, ys], volume, corner + ys.start * line, line, layout.stride), spans(ny, 32))
 
+    filled = _filled_spans(mu)
     sinogram = np.empty((rows, geometry.views, geometry.detector_shape[1]), np.float32)
     angles, columns = geometry.angles_rad, geometry.columns_mm
     heights = np.zeros(rows) if planar else geometry.rows_mm
@@ -31,16 +45,42 @@ def project(mu: np.ndarray, spacing_mm: Spacing, geometry: ConeBeam, planar: boo
 
     def trace(views: slice) -> None:
         totals = aligned_zeros(VIEWS * COLUMNS * whole_vectors(rows))
+        # At plane i a ray is `side + i·slope` voxels across, and its rows are `step + i·growth` voxels apart.
+        # `lines` holds those four and the share of the ray between planes; `limits` its planes and two strides.
+        scratch = *strip_scratch(), np.zeros((VIEWS * COLUMNS, 5)), np.zeros((VIEWS * COLUMNS, 4), np.int64)
         grid = (nz, ny, nx), spacing_mm[1:], (corner, line, layout.stride)
         _trace(
-            volume, *grid, distances, angles[views], columns, heights, row_step, planar, totals, sinogram, views.start
+            volume,
+            *grid,
+            distances,
+            angles[views],
+            columns,
+            heights,
+            row_step,
+            layout.mode,
+            filled,
+            scratch,
+            totals,
+            sinogram,
+            views.start,
         )
 
     each(trace, spans(geometry.views, VIEWS))
     return sinogram
 
 
-@kernel
+def _filled_spans(mu: np.ndarray) -> np.ndarray:
+    """For planes of constant y, then of constant x, and each strip of them: the open interval across that is not empty."""
+    solid = mu.any(axis=0)
+    found = np.zeros((2, -(-max(solid.shape) // STRIP), 2), np.float32)
+    for spans_of, planes in zip(found, (solid, solid.T), strict=True):
+        for span, strip in zip(spans_of, spans(len(planes), STRIP), strict=False):
+            across = np.flatnonzero(planes[strip].any(axis=0))
+            span[:] = (across[0] - 1, across[-1] + 1) if len(across) else (1e9, -1e9)
+    return found
+
+
+@bare_kernel
 def _trace(
     volume: np.ndarray,
     shape: tuple[int, int, int],
@@ -51,7 +91,9 @@ def _trace(
     columns_mm: np.ndarray,
     heights_mm: np.ndarray,
     row_step: float,
-    planar: bool,
+    mode: int,
+    filled: np.ndarray,
+    scratch: tuple[np.ndarray, ...],
     totals: np.ndarray,
     sinogram: np.ndarray,
     first_view: int,
@@ -62,10 +104,7 @@ def _trace(
     orbit, distance = distances_mm
     rows, rays = len(heights_mm), VIEWS * COLUMNS
     depth = len(totals) // rays
-    offsets, table = np.zeros(2 * STRIP, np.int32), np.zeros(4 * STRIP, np.float32)
-    # At plane i a ray is `side + i·slope` voxels across, and its rows are `step + i·growth` voxels apart.
-    lines, limits = np.zeros((rays, 4)), np.zeros((rays, 4), np.int64)
-    planes_per_ray = np.zeros(rays)
+    offsets, table, lines, limits = scratch
 
     for block in range(0, len(columns_mm), COLUMNS):
         count = min(COLUMNS, len(columns_mm) - block)
@@ -90,7 +129,7 @@ def _trace(
                 limits[ray, 1] = np.ceil(min(max(max(enter, leave), 0.0), planes))
                 lines[ray, 0], lines[ray, 1] = side, slope
                 lines[ray, 2], lines[ray, 3] = -origin / run * row_step, row_step / run
-                planes_per_ray[ray] = abs(run)
+                lines[ray, 4] = 1 / abs(run)
 
         for strip in range(0, max(nx, ny), STRIP):
             for ray in range(rays):
@@ -102,21 +141,25 @@ def _trace(
                 edge = F(nx if sideways == stride else ny)
                 side0, slope0 = F(lines[ray, 0] + begin * lines[ray, 1]), F(lines[ray, 1])
                 step0, growth = F(lines[ray, 2] + begin * lines[ray, 3]), F(lines[ray, 3])
+                span, last = filled[0 if sideways == stride else 1, strip // STRIP], side0 + F(terms - 1) * slope0
+                if max(side0, last) <= span[0] or min(side0, last) >= span[1]:
+                    continue  # nothing but air
                 base = np.int32(corner + begin * along)
-                for k in range(STRIP):
-                    position = min(max(side0 + F(np.int32(k)) * slope0, F(-1)), edge)
-                    whole = min(np.floor(position), edge - F(1))
-                    table[RIGHT + k] = position - whole
-                    table[LEFT + k] = F(1) - (position - whole)
-                    table[STEP + k] = step0 + F(np.int32(k)) * growth
-                    offsets[k] = base + np.int32(k) * along + np.int32(whole) * sideways
+                for k in range(0, STRIP, LANES):
+                    plane = lane_numbers() + splat(F(k))
+                    position = minimum(maximum(splat(side0) + plane * splat(slope0), splat(F(-1))), splat(edge))
+                    whole = minimum(floor(position), splat(edge - F(1)))
+                    store(table, RIGHT + k, position - whole)
+                    store(table, LEFT + k, splat(F(1)) - (position - whole))
+                    store(table, STEP + k, splat(step0) + plane * splat(growth))
+                    store_offsets(offsets, k, base, plane, along, whole, sideways)
                 widest = max(step0, step0 + F(terms - 1) * growth)
-                add_strip(volume, nz, sideways, offsets, table, terms, widest, rows, planar, totals, ray * depth)
+                add_strip(volume, nz, sideways, offsets, table, terms, widest, rows, mode, totals, ray * depth)
 
         for view in range(len(angles)):
             for row in range(rows):
                 for column in range(count):
                     ray = view * COLUMNS + column
                     length = np.sqrt(distance**2 + columns_mm[block + column] ** 2 + heights_mm[row] ** 2)
-                    value = totals[ray * depth + row] * length / planes_per_ray[ray]
+                    value = totals[ray * depth + row] * length * lines[ray, 4]
                     sinogram[row, first_view + view, block + column] = value

@@ -1,0 +1,132 @@
+import errno
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.engine import jobs
+from benchmarks.engine.executors import HERE
+from benchmarks.engine.store import Store
+from benchmarks.request import make_request
+from benchmarks.session import Session, open_runner
+from ctsim import InputError
+
+
+def start(tiny, cache, out, *more):
+    words = ["benchmarks.run", "--protocol", tiny, "--study", "images", "--cache", cache, "--out", out, *more]
+    return subprocess.Popen([sys.executable, "-m", *map(str, words)], stdout=subprocess.DEVNULL)
+
+
+def wait_for_jobs(cache, count, process):
+    while len(list(cache.glob("jobs/*"))) < count:
+        assert process.poll() is None
+        time.sleep(0.02)
+
+
+def psnr(folder):
+    return (
+        pd.read_csv(folder / "scores.csv")
+        .query("dose == 0.1 and method != 'dfr'")
+        .set_index(["method", "subject", "slice"])
+        .psnr.sort_index()
+    )
+
+
+@pytest.fixture(scope="module")
+def expected(tiny, cache, tmp_path_factory):
+    out = tmp_path_factory.mktemp("expected")
+    assert start(tiny, cache, out, "--dose", 0.1, "--methods", "redcnn").wait() == 0
+    return psnr(out)
+
+
+def test_killed_twice_then_shared_and_damaged(tiny, tmp_path, expected, cli):
+    cache = tmp_path / "cache"
+    for count in (6, 14):
+        process = start(tiny, cache, tmp_path / "a", "--dose", 0.1, "--methods", "redcnn")
+        wait_for_jobs(cache, count, process)
+        process.kill()
+        process.wait()
+    for file in cache.glob("jobs/*/0-0.1.npy"):
+        file.write_bytes(file.read_bytes()[:-4000] + bytes(4000))
+    both = [
+        start(tiny, cache, tmp_path / "a", "--dose", 0.5, 0.1, "--methods", "dfr", "redcnn"),
+        start(tiny, cache, tmp_path / "b", "--dose", 0.1, "--methods", "redcnn"),
+    ]
+    assert [process.wait() for process in both] == [0, 0]
+    for name in "ab":
+        pd.testing.assert_series_equal(psnr(tmp_path / name), expected, atol=0.01, rtol=0)
+    (cache / "notes.txt").write_text("mine")
+    assert " 0 finished" not in cli("benchmarks.cache", "--cache", cache).stdout
+    assert " 0 finished" in cli("benchmarks.cache", "clear", "--cache", cache).stdout and (cache / "notes.txt").exists()
+
+
+def test_dask_with_a_worker_killed(tiny, tmp_path, expected):
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1", memory_limit=0
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        victim = next(iter(client.run(os.getpid).values()))
+        process = start(
+            tiny,
+            tmp_path / "cache",
+            tmp_path / "out",
+            "--dose",
+            0.1,
+            "--methods",
+            "redcnn",
+            "--scheduler",
+            cluster.scheduler_address,
+        )
+        wait_for_jobs(tmp_path / "cache", 6, process)
+        os.kill(victim, signal.SIGKILL)
+        assert process.wait() == 0
+    pd.testing.assert_series_equal(psnr(tmp_path / "out"), expected, atol=0.01, rtol=0)
+
+
+def test_a_full_disk_loses_nothing_finished(tiny, tmp_path, monkeypatch):
+    def finish():
+        with open_runner(tmp_path, HERE) as runner:
+            return Session.start(
+                make_request(protocol=tiny, dose=0.1, methods=["ldct"], study="images"), runner
+            ).finish(extras={"numbers_only": True})
+
+    def save(*arguments, real=np.save, calls=iter(range(12))):  # noqa: B008
+        if next(calls, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="No space left"):
+        patch.setattr(np, "save", save)
+        finish()
+    finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("jobs/*")}
+    assert (
+        len(finished) > 3
+        and all(Store(tmp_path).has(path.name) for path in finished)
+        and not list(tmp_path.glob("work/*.partial"))
+    )
+    assert (finish() / "scores.csv").exists() and finished == {path: path.stat().st_mtime_ns for path in finished}
+
+
+@pytest.mark.parametrize(
+    ("edited", "changed", "unchanged"),
+    [
+        ("ctsim.cpu.columns", "benchmarks.steps.prepare", "reports.statistics"),
+        ("denoisers.training", "benchmarks.steps.methods", "benchmarks.steps.prepare"),
+        ("denoisers.layers", "denoisers.dfcnn", "denoisers.dfr"),
+        ("benchmarks.metrics.fsim", "benchmarks.steps.scores", "benchmarks.steps.methods"),
+        ("denoisers.dfcnn", "denoisers.dfcnn", "benchmarks.steps.methods"),
+    ],
+)
+def test_a_jobs_key_follows_the_code_that_it_uses(monkeypatch, edited, changed, unchanged):
+    digest, source = jobs.code_digest.__wrapped__, jobs._source
+    before = digest(changed), digest(unchanged)
+    monkeypatch.setattr(jobs, "_source", lambda module: source(module) + "# edit" * (module == edited))
+    assert digest(changed) != before[0] and digest(unchanged) == before[1]

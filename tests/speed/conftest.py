@@ -1,0 +1,43 @@
+"""Each benchmark times our code and a peer in the same run. The ratios are printed at the end, and never asserted."""
+
+import time
+
+import pytest
+
+RATIOS = []
+
+
+@pytest.fixture
+def against(benchmark, request):
+    def compare(ours, peer, peer_name, target, peer_rounds=1):
+        """`peer` makes the function to time, so that its set-up is not counted. Returns both results."""
+        result = benchmark.pedantic(ours, rounds=5, warmup_rounds=1)
+        times = []
+        for _ in range(peer_rounds):
+            function = peer()
+            start = time.perf_counter()
+            theirs = function()
+            times.append(time.perf_counter() - start)
+        seconds = benchmark.stats.stats.min
+        benchmark.extra_info.update(peer=peer_name, peer_seconds=min(times), ratio=min(times) / seconds, target=target)
+        RATIOS.append(
+            (
+                request.node.name.removeprefix("test_"),
+                f"{seconds:.4f}",
+                peer_name,
+                f"{min(times):.4f}",
+                f"{min(times) / seconds:.1f}",
+                target,
+            )
+        )
+        return result, theirs
+
+    return compare
+
+
+def pytest_terminal_summary(terminalreporter):
+    from tabulate import tabulate
+
+    terminalreporter.write_line(
+        tabulate(RATIOS, ["work", "ours, s", "peer", "peer, s", "ratio", "target"], disable_numparse=True)
+    )
