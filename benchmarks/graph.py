@@ -56,6 +56,7 @@ class Contender:
     def job(self, function: str, verb: str, cost: float, **arguments: Any) -> Job:
         """A job that runs its code."""
         method = {"spec": asdict(self.spec), "settings": self.settings}
+        cost *= self.facts.get("slowness", 1)
         volatile = self.facts.get("volatile", False)
         return Job(
             f"benchmarks.steps.{function}",

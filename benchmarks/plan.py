@@ -130,6 +130,8 @@ def _trainings(request: Request, who: Contender, arm: Arm, dose: float) -> Itera
         else dict.fromkeys([*(d for d in request.train_doses if d != "mixed"), "matched"])
     )
     for how in asked:
+        if how == "matched" and request.train_doses == request.doses == (dose,):
+            continue  # it would repeat the row before
         doses = list(arm.train.protocol.doses) if how == "mixed" else [dose if how == "matched" else float(how)]
         if how == "matched" and not any(arm.train.having("validation", series, dose) for series in (False, True)):
             how, doses = "mixed", list(arm.train.protocol.doses)

@@ -65,7 +65,9 @@ def _run_checks(session: "Session", label: str) -> list[dict[str, Any]]:
 
     runner = session.runner
     who = next((who for who in session.contenders if who.title == label), None)
-    if who is None or who.spec.folder:  # it failed to load, or its files are checked as they are read
+    if who is None:
+        return [{"name": "runs", "passed": False, "detail": runner.failures[label].cause}]
+    if who.spec.folder:  # its files are checked as they are read
         return []
     runs = [job for job in session.all_jobs() if job.owner == label and job.function.endswith(":denoise")]
     if not runs:

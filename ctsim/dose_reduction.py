@@ -11,8 +11,8 @@ from ctsim.errors import InputError, check_dose
 from ctsim.io.values import padding_mask
 from ctsim.noise import normal_pair
 from ctsim.noise_model import NoiseModel, estimate_noise, soft_tissue_mean
-from ctsim.ray_noise import RayNoise
 from ctsim.progress import progress_bar
+from ctsim.ray_noise import RayNoise
 from ctsim.scan import Scan
 from ctsim.scanner import Scanner
 from ctsim.seeds import derive_key

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ctsim.errors import check_dose
-from ctsim.projections import Projections, acquire, reconstruct_together
 from ctsim.progress import progress_bar
+from ctsim.projections import Projections, acquire, reconstruct_together
 from ctsim.scan import Scan
 from ctsim.scanner import Scanner, slabs
 from ctsim.threads import spans

@@ -15,6 +15,7 @@ STRENGTHS = np.geomspace(0.5, 4, 16).round(3).tolist()
 class BM3D(NoiseScaled):
     """Both stages for correlated noise (Mäkinen, Azzari and Foi, 2020), with the noise's size times a tuned factor."""
 
+    slowness = 30  # against a typical method, so that its jobs start early
     GRID: ClassVar = {"strength": STRENGTHS}
     TRIAL_SHARE, TRIAL_SIDE = 0.5, 128
 

@@ -80,7 +80,7 @@ class CTformer(Network):
         self.third, self.fourth = Performer(w, 9 * w, dropout), Performer(w, 49, dropout)
         angles = torch.arange(23 * 23)[:, None] / 10000 ** (torch.arange(0, w, 2) / w)
         self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], -1).flatten(1), persistent=False)
-        for layer in self.modules():
+        for layer in self.modules() if paper else ():
             if isinstance(layer, nn.Linear):
                 nn.init.normal_(layer.weight, std=0.02)
                 if layer.bias is not None:

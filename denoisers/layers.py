@@ -120,7 +120,7 @@ class SobelEdges(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         diagonal = torch.tensor([[-2.0, -1, 0], [-1, 0, 1], [0, 1, 2]])
-        directions = torch.stack([SOBEL, SOBEL.T, diagonal, diagonal.flip(0)])
+        directions = torch.stack([SOBEL.to(diagonal), SOBEL.T.to(diagonal), diagonal, diagonal.flip(0)])
         self.register_buffer("kernels", directions[torch.arange(channels) % 4, None], persistent=False)
         self.scale, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
 

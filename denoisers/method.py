@@ -33,8 +33,13 @@ class Method:
         self.needs: tuple[str, ...] = (needs,) if isinstance(needs, str) else tuple(needs)
         for need in set(self.needs) - set(NEEDS):
             raise unknown("need", need, NEEDS)
-        if weights and not hasattr(self.target, "network"):
+        if weights and self.network is None:
             raise InputError(f"{weights}: weights can be given only to a torch module")
+
+    @property
+    def network(self) -> Any:
+        """The torch module, if the method was given as one."""
+        return self.target.network if type(self.target).__module__ == "denoisers.network" else None
 
     @property
     def learns(self) -> bool:
@@ -57,6 +62,7 @@ class Method:
             "trained_on",
             "note",
             "randomised",
+            "slowness",
         )
         facts = {name: getattr(self.target, name, None) for name in declared}
         plain = {name: value for name, value in facts.items() if isinstance(value, str | int | float | list | tuple)}

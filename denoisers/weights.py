@@ -37,7 +37,7 @@ def load_weights(network: nn.Module, path: Path) -> dict[str, Any]:
                 state, declared = (
                     {name: file.get_tensor(name) for name in file.keys()},
                     json.loads((file.metadata() or {}).get("lowdose_ct_suite", "{}")),
-                )  # noqa: SIM118
+                )
         else:
             state = torch.load(path, weights_only=True, map_location="cpu")
             state = next((state[key] for key in WRAPPERS if isinstance(state.get(key), Mapping)), state)

@@ -15,7 +15,7 @@ def median(hu):
 
 def shaken(hu, context):
     """A stochastic function draws from the seed that it is given for this image."""
-    widths = np.random.default_rng(context.seed).uniform(0.5, 0.8, 4) / context.spacing_mm[-1]
+    widths = np.random.default_rng(context.seed).uniform(0.5, 0.8, 4)
     return np.mean([scipy.ndimage.gaussian_filter(hu, width) for width in widths], axis=0)
 
 

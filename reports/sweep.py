@@ -59,12 +59,14 @@ def write_sweep(
     with styled():
         figure, axes = panels(3)
         for (method, every), rows in summary.groupby(["method", "every"], sort=False):
+            every = int(every)  # type: ignore[call-overload]
             label, lowest = f"{method}{f', one frame in {every}' * (every != 1)}", lowest_dose(rows)
             total = lowest and lowest * len(own["times_s"][::every]) / len(own["times_s"])  # type: ignore[misc]
             answers.append({"method": method, "every": int(every), "lowest_dose": lowest, "total_dose": total})  # type: ignore[call-overload]
             found = "none" if lowest is None else percent(lowest) + f" a frame, {total:.1%} in all" * (every != 1)
             lines.append(
-                f"Lowest dose that holds with {label}: {found}" + " (the lowest tried)" * (lowest == rows.dose.min())
+                f"Lowest dose that holds with {label}: {found}"
+                + " (the lowest tried)" * bool(lowest == rows.dose.min())
             )
             for panel, name in zip(axes, VOLUMES, strict=False):
                 panel.plot(rows.dose, rows[f"{name}_bias_ml"], **styles(label))

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ctsim.errors import InputError
-from ctsim.io import dicom_read, load, nifti
 from ctsim.files import files_under
+from ctsim.io import dicom_read, load, nifti
 from ctsim.io.dicom_index import Image, by_series, index
 from ctsim.progress import progress_bar
 from ctsim.scan import Scan

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benchmarks.data.finding import Finding, Part, find_collection, find_manifest, indexed, paired
 from ctsim.errors import InputError
-from ctsim.io import nifti
 from ctsim.files import files_under
+from ctsim.io import nifti
 from ctsim.io.dicom_index import Image, by_series
 
 MAYO_FOLDER = re.compile(r"/(full|quarter)_\dmm[^/]*/", re.IGNORECASE)

@@ -63,7 +63,9 @@ def _frame_scores(piece: Piece) -> dict[str, float]:
     """A perfusion row carries the image scores of its series."""
     slices = read_json(piece["frames"] / "answer.json") if "frames" in piece else []
     return {
-        name: float(np.mean([row[name] for row in slices])) for name in ("psnr", "ssim", "seconds", "keep") if slices
+        name: float(np.array([row[name] for row in slices], float).mean())
+        for name in ("psnr", "ssim", "seconds", "keep")
+        if slices
     }
 
 

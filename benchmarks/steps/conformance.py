@@ -112,12 +112,13 @@ def _bias(output: np.ndarray, image: np.ndarray) -> Verdict:
 
 def _odd_sizes(run: Any, stack: Stack) -> Verdict:
     for height, width in ODD_SIZES:
-        top, left = (
-            max(0, (side - wanted) // 2)
-            for side, wanted in zip(stack.low_dose.shape[-2:], (height, width), strict=True)
+        missing = (
+            max(0, wanted - side) for side, wanted in zip(stack.low_dose.shape[-2:], (height, width), strict=True)
         )
+        images = np.pad(stack.low_dose, [(0, 0), (0, 0), *((0, count) for count in missing)], "symmetric")
+        top, left = (images.shape[-2] - height) // 2, (images.shape[-1] - width) // 2
         try:
-            run(replace(stack, low_dose=stack.low_dose[..., top : top + height, left : left + width]))
+            run(replace(stack, low_dose=images[..., top : top + height, left : left + width]))
         except Exception as error:
             cause = " ".join(str(error).split())[:200]
             return (

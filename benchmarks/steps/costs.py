@@ -60,7 +60,7 @@ def measure_cost(out: Path, *, method: dict[str, Any], model: Path | None, devic
             start = time.perf_counter()
             ready.denoise(image[1], Context(spacing_mm=(3, 1, 1), device=device, neighbours=neighbours))
             times.append(time.perf_counter() - start)
-        gmac, peak = count_work(ready.target.network, 1 if neighbours is None else len(image))
+        gmac, peak = count_work(ready.network, 1 if neighbours is None else len(image))
     write_json(
         out / "answer.json",
         {"parameters": ready.target.parameter_count, "gmac": gmac, "seconds": min(times), "peak_mb": peak},

@@ -60,7 +60,7 @@ def describe(out: Path, *, method: dict[str, Any], device: str) -> None:
     """Write what a method declares and, for a plug-in, a digest of all that its output depends on."""
     spec = Spec(**method["spec"])
     with _noting_files() as files, opened(method) as ready:
-        facts = ready.facts() | {"network": hasattr(ready.target, "network")}
+        facts = ready.facts() | {"network": ready.network is not None}
         if ready.learns and not ready.can_be_stored and not spec.source.startswith(LIVE_PREFIX):
             raise InputError(
                 "it has fit(), so it needs save(folder) and load(folder) too: it is fitted in one process and used in another"
@@ -121,8 +121,8 @@ def _probe(ready: Method, device: str) -> str | None:
     import xxhash
 
     checksum = xxhash.xxh3_128()
-    if hasattr(ready.target, "network"):
-        for value in ready.target.network.state_dict().values():
+    if ready.network is not None:
+        for value in ready.network.state_dict().values():
             checksum.update(value.detach().double().cpu().numpy().tobytes())
     if not ready.learns:
         frames = np.random.default_rng(0).normal(40, 30, (8, 128, 128)).astype(np.float32)

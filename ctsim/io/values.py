@@ -26,8 +26,8 @@ def replace_padding(image: np.ndarray, tagged: tuple[float, float] | None = None
             regions = cv2.connectedComponents((image == fill).view(np.uint8), connectivity=4)[1]
             image[np.isin(regions, regions[[0, 0, -1, -1], [0, -1, 0, -1]])] = PADDING_HU
     if (
-        not fills
-        and max(corner.max() for corner in corners) < FAR_BELOW_AIR_HU
+        (not fills
+        and max(corner.max() for corner in corners) < FAR_BELOW_AIR_HU)
         or min(fills, default=0) < FAR_BELOW_AIR_HU
     ):
         image[image < FAR_BELOW_AIR_HU] = PADDING_HU  # lossy compression ripples the fill

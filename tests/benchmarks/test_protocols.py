@@ -93,7 +93,7 @@ def test_the_fingerprint_covers_the_test_and_not_the_training(tmp_path):
 def test_a_protocol_as_editors_save_it(tmp_path):
     plain = load_protocol(written(tmp_path, 'extends = "standard"\n[scanner]\nviews = 360\n'))
     assert load_protocol(written(tmp_path, '\ufeffExtends = "Standard"\r\n\r\n[Scanner]\r\nVIEWS = 360')) == plain
-    assert plain.scanner["views"] == 360 and plain.phantoms.test == 24
+    assert plain.scanner["views"] == 360 and plain.phantoms.test == 18
 
 
 @pytest.mark.parametrize(

@@ -222,7 +222,7 @@ def test_a_shortened_paper_protocol(cache, tmp_path, caplog, paper, name):
     )
     (tmp_path / "p.toml").write_text(
         f"extends = '{paper}'\nfolds = {2 if paper == 'ncs-paper' else 1}\ndoses = [0.25, 0.1]\ntraining.share = 1e-6\nscanner.views = 120\n"
-        "phantoms = { train = 1, validation = 1, test = 1, size = 128, slices = 1 }\n"
+        "phantoms = { train = 2, validation = 1, test = 1, size = 128, slices = 1 }\n"
         "perfusion = { train = 2, validation = 1, test = 1, size = 128, slices = 1, frames = 24, scanner = { views = 180, cutoff_per_mm = 0.4 } }\n"
         + "".join(
             f"settings.{one} = {{ width = 8, recipe.batch_pixels = 4096{', perceptual = false' * (one == 'edcnn')} }}\n"

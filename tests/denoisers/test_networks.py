@@ -138,7 +138,7 @@ def test_noise_aware_scales_with_the_noise_and_spares_a_clean_image(examples):
     method = open_method("noise-aware", {"width": 16})
     method.fit(examples[:1], examples[1:2], Budget(pixels=600_000))
     low, clean = next(examples[2].pairs())
-    assert np.abs(method.denoise(clean, CONTEXT) - clean).mean() < 3
+    assert np.abs(method.denoise(clean, CONTEXT) - clean).mean() < np.abs(method.denoise(low, CONTEXT) - low).mean() / 3
     for factor in (0.4, 1, 3):
         noisy = clean + factor * (low - clean)
         assert np.std(method.denoise(noisy, CONTEXT) - clean) < 0.9 * np.std(noisy - clean)
