@@ -78,7 +78,8 @@ def main(arguments: list[str] | None = None) -> None:
                 folder / "manifest.json", {"format_version": 1, **about, "format": options.format, "items": items}
             )
     print(
-        f"Denoise the {sum(item['role'] == 'test' for item in items)} scans in {options.folder / 'test'}, keeping their names, then run"
+        f"Denoise the {sum(item['role'] == 'test' for item in items)} scans in {options.folder / 'test'}, "
+        "keeping their names, then run"
     )
     print("  python -m benchmarks.run --methods LABEL=FOLDER   with the same --protocol, --dose, --study and data")
 
@@ -99,7 +100,9 @@ def _write(folder: Path, role: str, prepared: Path, dose: float, form: str) -> l
             "dose": dose,
             "slices": [case.facts["first_slice"] + z for z in case.scored],
         }
-        names = {"low_dose": (dose, f"{item_prefix(subject, dose)}{case.number:03d}")}
+        names: dict[str, tuple[float | str, str]] = {
+            "low_dose": (dose, f"{item_prefix(subject, dose)}{case.number:03d}")
+        }
         names |= {} if role == "test" else {"reference": ("reference", f"{slug(subject)}_reference_{case.number:03d}")}
         for column, (array, name) in names.items():
             item[column] = f"{role}/{name}{SUFFIXES[form]}"

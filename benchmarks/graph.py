@@ -150,7 +150,7 @@ class Graph:
     def learners(
         self, who: Contender, cohort: Cohort, role: str, doses: list[float], series: bool
     ) -> list[tuple[Subject, float]]:
-        """What a method learns from. A filter is tuned for one study; a network learns from all that the protocol has."""
+        """What a method learns from: for a filter one study's subjects, for a network all that the protocol has."""
         kinds = [series]
         if who.facts["kind"] == "trained" and "series" not in who.facts["needs"]:
             kinds = [

@@ -64,7 +64,7 @@ def evaluate(
             arms = make_arms(request, runner)
             request, shipped = with_baselines(request, arms, spec) if baselines else (request, None)
             session = Session.start(request, runner, arms)
-            folder = out and session.destination(out)
+            folder = session.destination(out) if out else None
             finished = session.finish(shipped, {"numbers_only": not out})
             for title, failure in runner.failures.items():
                 raise InputError(f"{title} failed: {failure.cause}" + ("" if failure.bad_input else f"\n{failure.log}"))

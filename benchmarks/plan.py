@@ -39,7 +39,7 @@ def supported_studies(request: Request, arms: list[Arm]) -> list[str]:
             f"the {study} study needs {held}, and the test subjects of {request.test_data or request.data} have none"
         )
     asked = [study for study in request.studies if study != "ablation"]
-    default = [study for study in request.protocol.studies if possible.get(study)]
+    default: list[str] = [study for study in request.protocol.studies if possible.get(study)]
     return asked or default or [study for study in ("images", "perfusion") if possible[study]]
 
 
@@ -153,7 +153,7 @@ def _add_rows(
 ) -> None:
     series, protocol = study == "perfusion", arm.test.protocol
     model = graph.model(who, arm.train, doses, series, repeat, arm.fold)
-    key = {
+    key: dict[str, Any] = {
         "method": who.spec.label,
         "variant": who.variant,
         "train_dose": train_dose,
@@ -205,7 +205,7 @@ def _add_rows(
     keep = _keep(graph, who, model, arm, series, dose)
     for subject in subjects:
         prepared = graph.prepared(arm.test, subject, dose, who.needs_projections)
-        images = {
+        images: dict[str, Any] = {
             "prepared": prepared,
             "denoised": graph.denoised(who, model, prepared, dose, protocol.seed),
             "dose": dose,

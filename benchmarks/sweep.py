@@ -117,7 +117,7 @@ def _plan(options: argparse.Namespace, runner: "Runner") -> tuple["Job", list[tu
     for who in gather(request, graph, runner):
         if reason := "it is a folder of finished images" if who.spec.folder else lacks(who.facts["needs"], True, False):
             raise InputError(f"{who.title} cannot be swept: {reason}")
-        for every, dose in ((every, dose) for every in steps for dose in ([1.0] * (every > 1) + options.dose)):
+        for every, dose in ((step, one) for step in steps for one in ([1.0] * (step > 1) + options.dose)):
             model: Any = None
             if options.run and who.facts["kind"] != "fixed":
                 if not (found := find_model(who.spec.label, options.run, dose, series=True, nearest=True)):

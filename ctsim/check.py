@@ -88,5 +88,5 @@ def check_physics(device: str | None = None) -> Iterator[Finding]:
         return
     other = _scan("cpu" if device == "cuda" else "cuda", inserts=True)
     ours, theirs = (scan.at_dose(0.25, 0).reconstruct() + 1000 for scan in (filled, other))
-    gap = np.linalg.norm(ours - theirs) / np.linalg.norm(ours)
+    gap = float(np.linalg.norm(ours - theirs) / np.linalg.norm(ours))
     yield Finding("agreement of back ends", gap < 0.005, f"{gap:.3%} RMS in attenuation at 25% dose (limit 0.5%)")

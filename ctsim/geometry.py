@@ -77,7 +77,7 @@ class ConeBeam:
         half_width = self.detector_shape[1] * self.detector_pixel_mm[1] / 2
         return 2 * math.degrees(math.atan(half_width / self.source_detector_mm))
 
-    def check_fits(self, shape: Shape, spacing_mm: Spacing) -> None:
+    def check_fits(self, shape: tuple[float, ...], spacing_mm: Spacing) -> None:
         """Refuse a volume that the source would run into."""
         radius = corner_radius_mm(shape, spacing_mm)
         if radius >= self.source_origin_mm:
@@ -92,6 +92,6 @@ def centres(count: int, size: float) -> np.ndarray:
     return (np.arange(count) - (count - 1) / 2) * size
 
 
-def corner_radius_mm(shape: tuple[int, ...], spacing_mm: Spacing) -> float:
+def corner_radius_mm(shape: tuple[float, ...], spacing_mm: Spacing) -> float:
     """How far from the axis a grid's interpolated values reach."""
     return math.hypot((shape[-2] + 1) * spacing_mm[1], (shape[-1] + 1) * spacing_mm[2]) / 2

@@ -12,7 +12,12 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.cpython.unsafe import numbers
+from numba.extending import models, overload, register_model
+
+# Callers leave out an intrinsic's first parameter, which its declared type does not say.
+intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
+lowest_bit: Any = numbers.trailing_zeros
 
 _FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 if _FEATURES is None:
@@ -121,7 +126,7 @@ def floor(typing: Any, value: Any) -> Any:
 def store_offsets(
     typing: Any, array: Any, index: Any, base: Any, first: Any, first_stride: Any, second: Any, second_stride: Any
 ) -> Any:
-    """Write the int32 values ``base + first·first_stride + second·second_stride``, for whole ``first`` and ``second``."""
+    """Write the int32 values ``base + first·first_stride + second·second_stride``, from whole floats."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         total = _spread(builder, arguments[2])

@@ -90,7 +90,7 @@ class Projections:
         def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
             return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
 
-        parts = {
+        parts: dict[str, Any] = {
             "geometry": ConeBeam(**with_tuples(description["geometry"])),
             "scanner": Scanner(**description["scanner"]),
         }

@@ -14,7 +14,7 @@ kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
     cache=True, nogil=True, fastmath=_ARITHMETIC, error_model="numpy"
 )
 # For a kernel that allocates nothing. Counting references to its arrays would cost as much as a short inner loop.
-bare_kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
+bare_kernel: Callable[[Callable[..., Any]], Any] = numba.njit(  # type: ignore[call-overload]
     cache=True, nogil=True, fastmath=_ARITHMETIC, error_model="numpy", _nrt=False
 )
 inline: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always", fastmath=_ARITHMETIC, error_model="numpy")

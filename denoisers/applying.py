@@ -82,7 +82,8 @@ def _checked(returned: Any, shape: tuple[int, ...], context: Context) -> np.ndar
     if not np.isfinite(output).all():
         count = np.count_nonzero(~np.isfinite(output))
         raise BadOutput(
-            f"finite values: it returned {count} NaN or infinite value(s). Look for a division by zero or a logarithm of HU"
+            f"finite values: it returned {count} NaN or infinite value(s). Look for a division by zero or a "
+            "logarithm of HU"
         )
     return context.projections.reconstruct(output)[context.slice] if is_sinogram and context.projections else output
 

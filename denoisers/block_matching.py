@@ -1,9 +1,8 @@
 """For a row of 8×8 blocks, three pixels apart, the most similar blocks nearby."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ctsim.lanes import LANES, bits_below, count_below, load, minimum, splat, store
+from ctsim.lanes import LANES, bits_below, count_below, load, lowest_bit, minimum, splat, store
 from ctsim.threads import kernel
 
 BLOCK, STEP = 8, 3
@@ -69,7 +68,7 @@ def match_row(
         for at in range(0, CANDIDATES, LANES):
             bits = bits_below(load(distances, at), splat(min(bound, limit))) if count < SHORTLIST else 0
             while bits:
-                number = at + trailing_zeros(bits)
+                number = at + lowest_bit(bits)
                 short[np.uintp(count)], numbers[np.uintp(count)] = distances[np.uintp(number)], number
                 count, bits = count + 1, bits & (bits - 1)
         store(short, count, splat(F(3e38)))

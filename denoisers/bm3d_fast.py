@@ -15,7 +15,8 @@ from denoisers.noise_level import NoiseScaled
 def _bior15() -> np.ndarray:
     """The periodic three-level spline wavelet transform 1.5, with rows of unit length."""
     low = np.array([3, -3, -22, 22, 128, 128, 22, -22, -3, 3]) / 128
-    rows, details = np.eye(BLOCK), []
+    details: list[np.ndarray] = []
+    rows = np.eye(BLOCK)
     while len(rows) > 1:
         details.insert(0, rows[::2] - rows[1::2])
         rows = np.array([low @ rows[np.arange(n - 4, n + 6) % len(rows)] for n in range(0, len(rows), 2)])

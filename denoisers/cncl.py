@@ -1,5 +1,6 @@
 """Content-noise complementary learning (Geng and others, 2022)."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
@@ -10,7 +11,7 @@ from denoisers.layers import Network, conv, join, resize
 
 
 def _stage(*sizes: int) -> nn.Sequential:
-    pairs = zip(sizes, sizes[1:], strict=False)
+    pairs = itertools.pairwise(sizes)
     return nn.Sequential(*(layer for a, b in pairs for layer in (conv(a, b), nn.BatchNorm2d(b), nn.ReLU(inplace=True))))
 
 

@@ -252,7 +252,7 @@ def _filter_group(
                 for j in range(np.uintp(k + gap), np.uintp(k + 2 * gap)):
                     dy, dx = ys[i] - ys[j] + NEAR, xs[i] - xs[j] + NEAR
                     near[np.uintp(pairs)] = (dy * SIDE + dx) * AREA
-                    pairs += (np.uintp(dy) < np.uintp(SIDE)) & (np.uintp(dx) < np.uintp(SIDE))
+                    pairs += int((np.uintp(dy) < np.uintp(SIDE)) & (np.uintp(dx) < np.uintp(SIDE)))
             for part in range(0, AREA, LANES):
                 shared, at = splat(F(0)), variances + k * AREA + part
                 for pair in range(pairs):

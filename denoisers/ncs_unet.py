@@ -65,7 +65,7 @@ class _Block(nn.Module):
 
 
 class NCSUnet(Network):
-    """Without ``pyramid`` both branches see the same features and are averaged; without ``sobel`` its channel is zero."""
+    """Without ``pyramid`` the branches see the same features and are averaged. Without ``sobel`` it is zero."""
 
     full_width = 32
     multiple = least_side = 8

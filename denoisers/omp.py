@@ -1,11 +1,10 @@
 """Orthogonal matching pursuit for many signals over one dictionary (Rubinstein, Zibulevsky and Elad, 2008)."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from threadpoolctl import ThreadpoolController
 
 from ctsim.cpu.columns import aligned_zeros
-from ctsim.lanes import LANES, bits_below, largest, load, maximum, splat, step, store
+from ctsim.lanes import LANES, bits_below, largest, load, lowest_bit, maximum, splat, step, store
 from ctsim.threads import bare_kernel, each, spans
 
 CHUNK = 96  # signals whose correlations stay in the cache
@@ -61,7 +60,7 @@ def _pursue(
         row, energy, used = n * count, F(0), 0
         for i in range(signals.shape[1]):
             energy += signals[n, i] * signals[n, i]
-        floor = max(tolerance, F(1e-7) * energy)
+        floor = np.maximum(tolerance, F(1e-7) * energy)
         best = splat(F(0))
         for at in range(0, count, LANES):
             value = load(correlations, row + at) * load(correlations, row + at)
@@ -70,7 +69,7 @@ def _pursue(
             best = maximum(best, value)
         while used < sparsity and energy > floor:
             top = splat(largest(best))
-            chosen = trailing_zeros(~bits_below(best, top))
+            chosen = lowest_bit(~bits_below(best, top))
             while merit[np.uintp(chosen)] < largest(top) and chosen + LANES < count:
                 chosen += LANES
             length = gram[chosen, chosen]

@@ -35,7 +35,7 @@ class RandomisedPatches(Patches):
         level = 0 if rng.random() < NOISELESS else np.exp(rng.uniform(*np.log(NOISE_HU)))
         return (reference + np.float32(level) * self._noise(rng))[None], reference[None]
 
-    def _field(self, rng: np.random.Generator, knots: int) -> np.ndarray:
+    def _field(self, rng: np.random.Generator, knots: int | np.integer) -> np.ndarray:
         return cv2.resize(
             rng.standard_normal((knots, knots), np.float32), (self.size,) * 2, interpolation=cv2.INTER_CUBIC
         )

@@ -25,7 +25,7 @@ class Patches:
         size = size or self.size
         example = self.examples[min(int(np.searchsorted(self._bounds, rng.random())), len(self.examples) - 1)]
         frames, _, height, width = example.low_dose.shape
-        frame, z = rng.integers(frames), example.slices[rng.integers(len(example.slices))]
+        frame, z = int(rng.integers(frames)), example.slices[rng.integers(len(example.slices))]
         for _ in range(4):
             y, x = (rng.integers(max(side - size, 0) + 1) for side in (height, width))
             place = (..., slice(y, y + size), slice(x, x + size))
@@ -36,7 +36,7 @@ class Patches:
         pair = np.concatenate([low[place], reference])
         pair = np.pad(pair, [(0, 0), *((0, size - side) for side in pair.shape[1:])], "symmetric")
         if self.augment:
-            pair = np.rot90(pair[:, :: rng.choice((1, -1))], rng.integers(4), (1, 2))
+            pair = np.rot90(pair[:, :: rng.choice((1, -1))], int(rng.integers(4)), (1, 2))
         return pair[:-1], pair[-1:]
 
     def batch(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:

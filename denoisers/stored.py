@@ -96,6 +96,7 @@ def load_method(
     if method.learns:
         where = f"{run} holds no model for it" if run else "give --run DIR"
         raise InputError(
-            f"{spec.label} must be trained or tuned first, and {where}. `python -m benchmarks.run --methods ...` makes one"
+            f"{spec.label} must be trained or tuned first, and {where}. `python -m benchmarks.run --methods "
+            "...` makes one"
         )
     return method

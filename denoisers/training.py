@@ -148,7 +148,8 @@ def _read_checkpoint(budget: Budget) -> Any:
 def _validator(trainer: Trainer, examples: Sequence[Example]) -> Callable[[], float]:
     """Scores whole images, taken from each example in turn."""
     rng = np.random.default_rng(0)
-    chosen, left = [], min(trainer.steps * trainer.step_pixels * VALIDATION_SHARE, 2.0**24)
+    chosen: list[tuple[Example, int, int]] = []
+    left = min(trainer.steps * trainer.step_pixels * VALIDATION_SHARE, 2.0**24)
     for turn in range(8):
         for example in (examples[n] for n in rng.permutation(len(examples))):
             if (left > 0 or len(chosen) < 2) and turn < len(example.slices) * len(example.low_dose):

@@ -33,14 +33,12 @@ def load_weights(network: nn.Module, path: Path) -> dict[str, Any]:
     declared: dict[str, Any] = {}
     with blame(path, "is not a file of weights (safetensors, or a state dict with nothing but tensors)"):
         if path.suffix == ".safetensors":
+            state = safetensors.torch.load_file(path)
             with safetensors.safe_open(path, "pt") as file:
-                state, declared = (
-                    {name: file.get_tensor(name) for name in file.keys()},
-                    json.loads((file.metadata() or {}).get("lowdose_ct_suite", "{}")),
-                )
+                declared = json.loads((file.metadata() or {}).get("lowdose_ct_suite", "{}"))
         else:
-            state = torch.load(path, weights_only=True, map_location="cpu")
-            state = next((state[key] for key in WRAPPERS if isinstance(state.get(key), Mapping)), state)
+            saved = torch.load(path, weights_only=True, map_location="cpu")
+            state = next((saved[key] for key in WRAPPERS if isinstance(saved.get(key), Mapping)), saved)
         if declared.get("format_version", 1) > FORMAT_VERSION:
             raise InputError(f"has format version {declared['format_version']}; upgrade the suite to read it")
         own = network.state_dict()

@@ -22,7 +22,8 @@ def frame_times(scan: Scan, dt_s: float | None = None) -> np.ndarray:
         raise InputError("has no time axis: perfusion needs a 4-D NIfTI file or a time-resolved DICOM series")
     if not LEAST_FRAMES <= len(scan.hu) <= MOST_FRAMES:
         raise InputError(
-            f"has {len(scan.hu)} frames: too {'few' if len(scan.hu) < LEAST_FRAMES else 'many'} (from {LEAST_FRAMES} to {MOST_FRAMES})"
+            f"has {len(scan.hu)} frames: too {'few' if len(scan.hu) < LEAST_FRAMES else 'many'} (from "
+            f"{LEAST_FRAMES} to {MOST_FRAMES})"
         )
     if dt_s is None and scan.times_s is None:
         raise InputError("has no frame time. State the seconds between frames with --dt")

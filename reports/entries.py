@@ -35,7 +35,7 @@ class Names:
 
     def entries(self, rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
         """Each entry's rows under its label, in the order of the run."""
-        return {self(group.iloc[0]): group for _, group in rows.groupby(ENTRY, sort=False)}  # type: ignore[arg-type]
+        return {self(group.iloc[0]): group for _, group in rows.groupby(ENTRY, sort=False)}
 
 
 def main_rows(frame: pd.DataFrame) -> pd.DataFrame:
@@ -104,6 +104,7 @@ def data_note(results: Results, perfusion: bool = False) -> str:
     low, high = scoring["perfusion_window" if perfusion else "window"]
     crop = "" if perfusion or scoring["crop"] == "none" else f", on {scoring['crop']}² crops"
     return (
-        f"{kinds.get(data['layout'], 'Patient scans')}{trained}; protocol {run['protocol']['name']}, fingerprint {run['fingerprint']}. "
+        f"{kinds.get(data['layout'], 'Patient scans')}{trained}; protocol {run['protocol']['name']}, "
+        f"fingerprint {run['fingerprint']}. "
         f"The reference is {data['reference_text']}. Window [{low:g}, {high:g}] HU, range {high - low:g} HU{crop}."
     )

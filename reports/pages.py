@@ -46,7 +46,8 @@ def embedded_figure(path: Path) -> str:
 
 def viewer_data(samples: list[Sample], names: Names) -> list[dict[str, Any]]:
     """The samples in whole HU for the viewer, cut to their middles if they would not fit the page."""
-    subjects, room = [], SAMPLE_PIXELS
+    subjects: list[dict[str, Any]] = []
+    room = SAMPLE_PIXELS
     for sample in samples:
         stack = np.concatenate([sample.reference[None], sample.images])
         if stack.size > room:

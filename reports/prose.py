@@ -27,7 +27,10 @@ def answers(results: Results, names: Names) -> list[str]:
                 else ", and is significantly ahead of every other method."
             )
         if (newcomer := results.run.get("newcomer")) in order:
-            line += f" {newcomer} gains {ranking.means[newcomer].mean - ranking.means['ldct'].mean:.2f} dB, the {_ordinal(order.index(newcomer) + 1)} mean of {len(order)}."
+            line += (
+                f" {newcomer} gains {ranking.means[newcomer].mean - ranking.means['ldct'].mean:.2f} dB, the "
+                f"{_ordinal(order.index(newcomer) + 1)} mean of {len(order)}."
+            )
         lines.append(line)
     return lines
 
@@ -44,7 +47,10 @@ def limits(results: Results) -> str:
         + f" ({protocol['perfusion']['scanner']['water_per_mm']:g}/mm for perfusion)"
         * ("perfusion" in results.run["studies"])
     )
-    return f"The simulated beam is monoenergetic, with water at {waters}. It has no scatter, beam hardening, helical pitch or detector cross-talk."
+    return (
+        f"The simulated beam is monoenergetic, with water at {waters}. It has no scatter, beam hardening, helical "
+        "pitch or detector cross-talk."
+    )
 
 
 def methods_paragraph(results: Results) -> str:
@@ -72,22 +78,30 @@ def methods_paragraph(results: Results) -> str:
     split = (
         f"{protocol['folds']}-fold cross-validation over {len(data['test'])} {subjects}"
         if protocol["folds"] > 1
-        else f"{len(data['train'])} training and {len(data['validation'])} validation subjects, and {len(data['test'])} other {subjects} held out for testing"
+        else (
+            f"{len(data['train'])} training and {len(data['validation'])} validation subjects, and "
+            f"{len(data['test'])} other {subjects} held out for testing"
+        )
     )
     text = [
-        f"We used lowdose-ct-suite {run['versions']['lowdose-ct-suite']} with the protocol {protocol['name']} (fingerprint {run['fingerprint']}), with {split}."
+        f"We used lowdose-ct-suite {run['versions']['lowdose-ct-suite']} with the protocol {protocol['name']} "
+        f"(fingerprint {run['fingerprint']}), with {split}."
     ]
     if data["reference"] == "noise-free":
         cutoff = f" ending at {scanner['cutoff_per_mm']:g}/mm" if scanner.get("cutoff_per_mm") else ""
         text.append(
-            f"Circular cone-beam scans of {scanner['views']} views (source to axis {scanner['source_origin_mm']:g} mm, to detector {scanner['source_detector_mm']:g} mm) were simulated at "
-            f"{doses} of full dose with Poisson and electronic noise, and reconstructed by FDK with a {scanner['kernel']} kernel{cutoff}. {limits(results)}"
+            f"Circular cone-beam scans of {scanner['views']} views (source to axis "
+            f"{scanner['source_origin_mm']:g} mm, to detector {scanner['source_detector_mm']:g} mm) were "
+            "simulated at "
+            f"{doses} of full dose with Poisson and electronic noise, and reconstructed by FDK with a "
+            f"{scanner['kernel']} kernel{cutoff}. {limits(results)}"
         )
     else:
         supplied = ", ".join(map(percent, data["supplied_doses"]))
         text.append(f"Low-dose images at {supplied} were those of the data set." * bool(supplied))
         text.append(
-            f"{'At any other dose, noise' if supplied else f'At {doses} of their dose, noise'} made in the projection domain and shaped to each scan's own spectrum was added to the scans."
+            f"{'At any other dose, noise' if supplied else f'At {doses} of their dose, noise'} made in the "
+            "projection domain and shaped to each scan's own spectrum was added to the scans."
             * (data["reference"] == "shared")
         )
     budgets = sorted(scores.train_pixels.dropna().unique()) if "train_pixels" in scores else []
@@ -97,13 +111,16 @@ def methods_paragraph(results: Results) -> str:
             (scores.width < scores.full_width).any()
         )
         text.append(
-            f"Each network was trained on {pixels} million pixels, from {int(scores['repeat'].max()) + 1} seed(s).{narrowed}"
+            f"Each network was trained on {pixels} million pixels, from {int(scores['repeat'].max()) + 1} "
+            f"seed(s).{narrowed}"
         )
     crop = (
         "" if series or protocol["scoring"]["crop"] == "none" else f" on crops of {protocol['scoring']['crop']}² pixels"
     )
     text.append(
-        f"All tuning and model selection used the validation subjects only. PSNR, SSIM, GMSD, FSIM and VIF were computed{crop} in the window [{low:g}, {high:g}] HU; the reference was {data['reference_text']}."
+        "All tuning and model selection used the validation subjects only. PSNR, SSIM, GMSD, FSIM and VIF "
+        f"were computed{crop} in the window [{low:g}, {high:g}] HU; the reference was "
+        f"{data['reference_text']}."
     )
     text.append(
         "A share of the removed noise, tuned for each method, was put back before scoring."
@@ -116,6 +133,8 @@ def methods_paragraph(results: Results) -> str:
     if "perfusion" in run["studies"]:
         how = protocol["perfusion"]["analysis"]
         text.append(
-            f"Perfusion maps were computed by {how.get('method', 'csvd')} deconvolution after {how.get('smoothing_mm', 5):g} mm (FWHM) of smoothing, with the arterial input scaled to the venous output's area."
+            f"Perfusion maps were computed by {how.get('method', 'csvd')} deconvolution after "
+            f"{how.get('smoothing_mm', 5):g} mm (FWHM) of smoothing, with the arterial input scaled to the "
+            "venous output's area."
         )
     return " ".join(filter(None, text))

@@ -49,7 +49,8 @@ def export_page(run: Path, page: Path, key: Path) -> None:
     for path in (page, key):
         if path.exists() or page.resolve() == key.resolve():
             raise InputError(
-                f"{path}: exists already, or is named twice. Sheets are useless without their key, so none is overwritten"
+                f"{path}: exists already, or is named twice. Sheets are useless without their key, so none is "
+                "overwritten"
             )
     for sample in read_samples([run], "images"):
         low, high = sample.facts["window"]
@@ -90,7 +91,7 @@ def rating_table(key: Path, sheets: list[Path]) -> Table:
             {"Dose": "" if pd.isna(dose) else percent(dose), "Method": method}
             | {title: Number(own[name].mean(), 2, own[name].std()) for name, title in CRITERIA.items()}
             for method, own in at.groupby("method")
-        ]  # type: ignore[arg-type]
+        ]
         for title in CRITERIA.values():
             mark_best(part, title, higher=True)
         rows += part
@@ -105,7 +106,10 @@ def rating_table(key: Path, sheets: list[Path]) -> Table:
                 for name, title in CRITERIA.items()
             }
         )
-    note = f"Blinded ratings from 1 (poor) to 5 (excellent) by {len(readers)} reader(s); mean ± SD over {items.subject.nunique()} image(s) a method."
+    note = (
+        f"Blinded ratings from 1 (poor) to 5 (excellent) by {len(readers)} reader(s); mean ± SD over "
+        f"{items.subject.nunique()} image(s) a method."
+    )
     return Table(
         "table2",
         "Reader scores (paper A, Table 2)",

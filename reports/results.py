@@ -128,7 +128,8 @@ def merge(runs: Sequence[Results]) -> Results:
         if other.run["fingerprint"] != run["fingerprint"]:
             names = " and ".join(str(one.folders[0]) if one.folders else "the baselines" for one in (first, other))
             raise InputError(
-                f"{names} have different fingerprints, so cannot be ranked together: {'; '.join(_differences(run['identity'], other.run['identity']))}"
+                f"{names} have different fingerprints, so cannot be ranked together: "
+                f"{'; '.join(_differences(run['identity'], other.run['identity']))}"
             )
         unlike = {
             entry

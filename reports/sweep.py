@@ -59,10 +59,10 @@ def write_sweep(
     with styled():
         figure, axes = panels(3)
         for (method, every), rows in summary.groupby(["method", "every"], sort=False):
-            every = int(every)  # type: ignore[call-overload]
+            every = int(every)
             label, lowest = f"{method}{f', one frame in {every}' * (every != 1)}", lowest_dose(rows)
-            total = lowest and lowest * len(own["times_s"][::every]) / len(own["times_s"])  # type: ignore[misc]
-            answers.append({"method": method, "every": int(every), "lowest_dose": lowest, "total_dose": total})  # type: ignore[call-overload]
+            total = lowest and lowest * len(own["times_s"][::every]) / len(own["times_s"])
+            answers.append({"method": method, "every": int(every), "lowest_dose": lowest, "total_dose": total})
             found = "none" if lowest is None else percent(lowest) + f" a frame, {total:.1%} in all" * (every != 1)
             lines.append(
                 f"Lowest dose that holds with {label}: {found}"
@@ -107,8 +107,10 @@ def write_sweep(
             figure,
         ).save(folder)
     note = (
-        f"The series' own maps have {own['core_ml']:.1f} mL of core and {own['hypoperfusion_ml']:.1f} mL of hypoperfusion, {'a' if own['mismatch'] else 'no'} mismatch. Brackets are limits of "
-        f"agreement over {summary.draws.max()} noise draws. A dose holds if they lie within ±{tolerance_ml:g} mL and the decision flips in at most {flips:.0%} of draws."
+        f"The series' own maps have {own['core_ml']:.1f} mL of core and {own['hypoperfusion_ml']:.1f} mL of "
+        f"hypoperfusion, {'a' if own['mismatch'] else 'no'} mismatch. Brackets are limits of "
+        f"agreement over {summary.draws.max()} noise draws. A dose holds if they lie within ±{tolerance_ml:g} "
+        f"mL and the decision flips in at most {flips:.0%} of draws."
     )
     shown = Table("sweep", "Lesion volumes as the dose falls", "", table, [note, SCOPE])
     write_text(folder / "sweep.md", shown.markdown())

@@ -119,7 +119,8 @@ def _check_apart(arm: Arm) -> None:
     for subject in arm.tested(False) + arm.tested(True):
         if shared := subject.hashes & learned.keys():
             raise InputError(
-                f"the test subject {subject.name} has slices of {learned[min(shared)].name}, which models are trained on"
+                f"the test subject {subject.name} has slices of {learned[min(shared)].name}, which models are "
+                "trained on"
             )
 
 
@@ -130,7 +131,8 @@ def _describe(path: Path | None, survey: dict[str, Any], cohort: Cohort) -> str:
         pairs.update(dict.fromkeys(part["low"], len(part["hashes"])))
     paired = "".join(f"; {count} paired at {float(dose):.0%} dose" for dose, count in sorted(pairs.items()))
     lines = [
-        f"{path}: {survey['layout']} of {len(survey['subjects'])} subject(s), {sum(len(part['hashes']) for part in parts)} slices{paired}{survey['skipped']}"
+        f"{path}: {survey['layout']} of {len(survey['subjects'])} subject(s), "
+        f"{sum(len(part['hashes']) for part in parts)} slices{paired}{survey['skipped']}"
     ]
     for role in ROLES:
         if members := [subject for subject in cohort.subjects if subject.role == role]:

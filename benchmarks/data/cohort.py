@@ -62,8 +62,9 @@ class Cohort:
         parts = subject.source["parts"]
         usable = [(n, z) for n, part in enumerate(parts) for z, one in enumerate(part["hashes"]) if one]
         training = subject.role == "train"
+        cases: list[dict[str, Any]] = []
         if subject.series:
-            wanted, cases = self.protocol.perfusion.slices, []
+            wanted = self.protocol.perfusion.slices
             for n, part in enumerate(parts):
                 count = len(part["hashes"]) if wanted == "all" else min(wanted, len(part["hashes"]))
                 start = (len(part["hashes"]) - count) // 2
@@ -83,7 +84,6 @@ class Cohort:
             if count == len(usable)
             else sorted({one for start in starts for one in usable[start : start + together]})
         )
-        cases = []
         for n, z in picked:
             if not (
                 cases
@@ -188,7 +188,8 @@ def real_cohort(protocol: Protocol, survey: dict[str, Any], path: str, all_test:
     """A surveyed data set, split as the protocol or the manifest says, or else by a hash of each subject's name."""
     if protocol.data.layout not in (None, survey["layout"]) and not all_test:
         raise InputError(
-            f"{path}: the protocol {protocol.name} needs the {protocol.data.layout} download, but this is a {survey['layout']}"
+            f"{path}: the protocol {protocol.name} needs the {protocol.data.layout} download, but this is a "
+            f"{survey['layout']}"
         )
     subjects = [
         Subject(found["name"], found["role"] or "", series, {"parts": parts})
@@ -213,7 +214,8 @@ def _roles(protocol: Protocol, subjects: list[Subject], path: str) -> dict[str, 
         )
     if absent := [name for name in protocol.data.test if name.lower() not in names]:
         raise InputError(
-            f"{path}: lacks the protocol's test subject(s) {', '.join(absent[:8])}. To do without them, extend it with your own [data] test"
+            f"{path}: lacks the protocol's test subject(s) {', '.join(absent[:8])}. To do without them, "
+            "extend it with your own [data] test"
         )
     roles = {names[name.lower()]: role for name, role in listed if name.lower() in names}
     roles = roles or {subject.name: subject.role for subject in subjects if subject.role}

@@ -119,7 +119,7 @@ def find_collection(files: list[Path], images: list[Image], skipped: Counter[str
     return finding
 
 
-def manifest_rows(path: Path) -> Iterator[tuple[str, Any, Path, Path | None]]:
+def manifest_rows(path: Path) -> Iterator[tuple[str, Any, Any, Path | None]]:
     """For each row: how to name it in a message, its cells, and its two paths."""
     sheet = read_sheet(path, ["subject", "full"], ["low", "dose", "role", "noise"])
     for line, row in sheet.reindex(
@@ -161,7 +161,8 @@ def find_manifest(path: Path) -> Finding:
             dose = float(number[1]) / (100 if number[2] else 1) if number else 0
             if not 0 < dose < 1 or lows.setdefault(dose, low) != low or low.samefile(full):
                 raise InputError(
-                    f"{where}: needs its own low-dose scan, at a dose between 0 and 1 such as 0.25 or 25%; it has {row.dose!r}"
+                    f"{where}: needs its own low-dose scan, at a dose between 0 and 1 such as 0.25 or 25%; it "
+                    f"has {row.dose!r}"
                 )
 
     def series_at(place: Path) -> list[Image]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
+from typing import Any
 
 from benchmarks.data.finding import Finding, Part, find_collection, find_manifest, indexed, paired
 from ctsim.errors import InputError
@@ -67,8 +68,9 @@ def _mayo_place(image: Image) -> tuple[str, float] | None:
 
 
 def _tcia_place(image: Image) -> tuple[str, float] | None:
-    found = TCIA_FOLDER.search(image.path.as_posix())
-    return found and (found[1].upper(), 1.0 if found[2].lower() == "full" else 0.1 if found[1][0] in "Cc" else 0.25)  # type: ignore[return-value]
+    if not (found := TCIA_FOLDER.search(image.path.as_posix())):
+        return None
+    return found[1].upper(), 1.0 if found[2].lower() == "full" else 0.1 if found[1][0] in "Cc" else 0.25
 
 
 def _cases(finding: Finding, places: dict[Image, tuple[str, float]]) -> Finding:
@@ -99,8 +101,8 @@ def _piglet(finding: Finding, doses: dict[Image, float | None]) -> Finding:
     for series in sorted(by_series(doses), key=len, reverse=True):
         if (dose := doses[series[0]]) is None or chosen.setdefault(dose, series) is not series:
             finding.skipped["not one of the FBP series"] += len(series)
-    parts = paired("the piglet", chosen.pop(1.0), chosen, finding.skipped)
-    slices = [(part, n) for part in parts for n in range(len(part.full))]  # type: ignore[arg-type]
+    parts: list[Any] = paired("the piglet", chosen.pop(1.0), chosen, finding.skipped)
+    slices = [(part, n) for part in parts for n in range(len(part.full))]
     count = max(3, min(PIGLET_BLOCKS, len(slices) // 4))
     gap = max(1, len(slices) // count // 5)
     for block in range(count):
@@ -110,6 +112,6 @@ def _piglet(finding: Finding, doses: dict[Image, float | None]) -> Finding:
             cut = slice(numbers[0], numbers[-1] + 1)
             finding.add(
                 f"piglet-block-{block + 1:02d}", [Part(part.full[cut], {d: low[cut] for d, low in part.low.items()})]
-            )  # type: ignore[index]
+            )
     finding.skipped["in a gap between blocks"] += gap * (count - 1)
     return finding

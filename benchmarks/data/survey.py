@@ -25,7 +25,9 @@ LEAST_FRAMES = 8
 def survey(out: Path, path: str, thickness_mm: float | None, kernel: str | None) -> None:
     """Write the subjects, each part's files and slice hashes, and what was left out."""
     finding = find(Path(path), thickness_mm, kernel)
-    subjects, owners, sharing = [], {}, []
+    owners: dict[str, tuple[str, str]] = {}
+    sharing: list[float] = []
+    subjects = []
     for key, parts in progress_bar(finding.subjects.items(), what="reading scans", unit="subject"):
         records = [record for part in parts if (record := _record(part, sharing))]
         finding.skipped["a scan with no body in it"] += len(parts) - len(records)
@@ -90,7 +92,7 @@ def _files(pixels: Pixels) -> Any:
 def _content(scan: Scan) -> str:
     times = None if scan.times_s is None else scan.times_s.tolist()
     return digest(
-        xxhash.xxh3_128_hexdigest(np.ascontiguousarray(scan.hu)),
+        xxhash.xxh3_128_hexdigest(np.ascontiguousarray(scan.hu).data),
         scan.spacing_mm,
         times,
         scan.origin and scan.origin.thickness_mm,
@@ -101,7 +103,8 @@ def _check_pair(full: Scan, low: Scan, place: str) -> float:
     """Refuse a pair that does not line up. Returns how much of the full-dose scan's fine detail the other has too."""
     if low.hu.shape != full.hu.shape or not np.allclose(low.spacing_mm, full.spacing_mm, rtol=1e-3):
         raise InputError(
-            f"{place}: is {low.hu.shape} at {low.spacing_mm} mm, but its full dose is {full.hu.shape} at {full.spacing_mm}"
+            f"{place}: is {low.hu.shape} at {low.spacing_mm} mm, but its full dose is {full.hu.shape} at "
+            f"{full.spacing_mm}"
         )
     z = int(np.argmax((full.frames[0, :, ::8, ::8] > -500).sum(axis=(1, 2))))
     ours, theirs = low.frames[0, z], full.frames[0, z]

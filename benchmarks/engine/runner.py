@@ -132,7 +132,8 @@ def _outcome(future: "Future[Failure | None]", task: Task) -> Failure | None:
         log = read_log(task)
         if "Timeout (" in log:
             return Failure(
-                f"it hung: no answer within the limit of {task.timeout_s:g} s an image. If it is only slow, raise --timeout",
+                f"it hung: no answer within the limit of {task.timeout_s:g} s an image. If it is only slow, "
+                "raise --timeout",
                 log,
             )
         status = f" with status {error.exitcode}" if hasattr(error, "exitcode") else ""

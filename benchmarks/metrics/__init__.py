@@ -56,7 +56,8 @@ def score(
     image, reference = np.asarray(image_hu), np.asarray(reference_hu)
     if image.shape != reference.shape or image.ndim < 2 or min(image.shape[-2:]) < LEAST_SIDE or not image.size:
         raise InputError(
-            f"scoring needs two images of one shape, at least {LEAST_SIDE} a side, not {image.shape} and {reference.shape}"
+            f"scoring needs two images of one shape, at least {LEAST_SIDE} a side, not {image.shape} and "
+            f"{reference.shape}"
         )
     check_finite(image, "the image")
     check_finite(reference, "the reference")
@@ -76,10 +77,15 @@ def score(
             return {"psnr": psnr(t, r, 400), "ssim": ssim(t, r, 400, padded=True), "rmse": rmse(t, r)}
         if convention == "ldct-benchmark":
             centre, width = LDCT_BENCHMARK_WINDOWS[anatomy]
-            shown = [to_levels(hu, (centre - width / 2, centre + width / 2 - 1)) for hu in (t, r)]
+            ours, theirs = (to_levels(hu, (centre - width / 2, centre + width / 2 - 1)) for hu in (t, r))
             t, r = (np.clip(hu, -1024, 1900, dtype=np.float64) + 1024 for hu in (t, r))
             # That project passes VIF its images the other way round.
-            return {"psnr": psnr(*shown), "ssim": ssim(*shown, uniform=True), "rmse": rmse(t, r), "vif": vif(r, t)}
+            return {
+                "psnr": psnr(ours, theirs),
+                "ssim": ssim(ours, theirs, uniform=True),
+                "rmse": rmse(t, r),
+                "vif": vif(r, t),
+            }
         t, r = to_levels(t, window), to_levels(r, window)
         return {"psnr": psnr(t, r), "ssim": ssim(t, r), "gmsd": gmsd(t, r), "fsim": fsim(t, r), "vif": vif(t, r)}
 

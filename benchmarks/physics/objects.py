@@ -41,7 +41,7 @@ class _Mirrored(Rotation):
 def prepare(
     out: Path, *, doses: list[float], scanner: dict[str, Any], count: int, seed: str, projections: bool, device: str
 ) -> None:
-    """Write the cases. An object with lesions gets the same noise as the one without, which steadies their difference."""
+    """Write the cases. Objects with and without lesions get the same noise, which steadies their difference."""
     listing: list[dict[str, Any]] = []
     for background, kind, hu, pixel, corner, sites in _objects(seed):
         spacing = (THICKNESS_MM, pixel / FINE, pixel / FINE)
@@ -107,7 +107,8 @@ def _objects(seed: str) -> Iterator[tuple[str, str, np.ndarray, float, tuple[int
         organs = np.isin(body.labels[0, ::FINE, ::FINE], (Tissue.LIVER, Tissue.VEIN, Tissue.ORGAN, Tissue.MUSCLE)) & (
             np.abs(smooth - 80) < 90
         )
-        corner, sites = (GRID // 4, GRID // 12), []  # the crop holds the liver
+        corner = GRID // 4, GRID // 12  # the crop holds the liver
+        sites: list[list[int]] = []
         free = cv2.erode(organs.view(np.uint8), np.ones((19, 19), np.uint8))[
             corner[0] + SITE // 2 :, corner[1] + SITE // 2 :
         ][: CROP - SITE, : CROP - SITE]

@@ -1,5 +1,6 @@
 """Measuring a method on the test objects."""
 
+import operator
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,7 @@ def figures(cases: list[Case], images: Images, dose: float) -> dict[str, Any]:
 
 
 def _sites(cases: list[Case], images: Images) -> np.ndarray:
-    """``(absent or present, realisation and site, pixels)``, so that halving the second axis splits the realisations."""
+    """``(absent or present, realisation and site, pixels)``. Halving the second axis splits the realisations."""
 
     def cut(case: Case) -> np.ndarray:
         frames = images(case)[:, 0]
@@ -91,9 +92,9 @@ def _detect(cases: list[Case], images: Images, dose: float, ladder: list[float])
         # At the method's own dose both see the same noise and the same resamples, so the comparison is paired.
         plain = {
             one: observers.hotelling_draws(
-                _sites(cases, lambda case, d=one: case.array(d)) @ channels, derive_seed(one)
+                _sites(cases, operator.methodcaller("array", one)) @ channels, derive_seed(one)
             )
             for one in ladder
-        }  # type: ignore[misc]
+        }
         found |= observers.equivalent_dose(draws, plain)
     return found

@@ -39,7 +39,7 @@ class _PeakMemory(TorchDispatchMode):
 
 
 def count_work(network: torch.nn.Module, channels: int = 1) -> tuple[float, float]:
-    """Billions of multiply-accumulates in convolutions and matrix products, and peak MB of tensors, for a 512² slice."""
+    """For a 512² slice: billions of multiply-accumulates in convolutions and matrix products, and peak MB."""
     attention = {
         torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, v, *_, **__: sdpa_flop_count(q, k, v)
     }

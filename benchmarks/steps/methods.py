@@ -63,7 +63,8 @@ def describe(out: Path, *, method: dict[str, Any], device: str) -> None:
         facts = ready.facts() | {"network": ready.network is not None}
         if ready.learns and not ready.can_be_stored and not spec.source.startswith(LIVE_PREFIX):
             raise InputError(
-                "it has fit(), so it needs save(folder) and load(folder) too: it is fitted in one process and used in another"
+                "it has fit(), so it needs save(folder) and load(folder) too: it is fitted in one process "
+                "and used in another"
             )
         if not spec.built_in:
             facts["behaviour"] = _probe(ready, device)

@@ -22,7 +22,8 @@ def _scan(case: Case, hu: np.ndarray) -> Scan:
 
 
 def _settings(case: Case, analysis: dict[str, Any]) -> Settings:
-    return Settings(**{"motion": not case.file("truth", ".npz").exists()} | analysis)  # phantoms lie still
+    moves: dict[str, Any] = {"motion": not case.file("truth", ".npz").exists()}
+    return Settings(**moves | analysis)  # phantoms lie still
 
 
 def _normal(case: Case, analysis: dict[str, Any]) -> Analysis:
@@ -86,8 +87,8 @@ def score_maps(
             curves = {
                 "slice": case.facts["first_slice"] + z,
                 "times_s": ours.times_s.tolist(),
-                "artery": ours.artery.tolist(),
-            }  # type: ignore[union-attr]
+                "artery": np.asarray(ours.artery).tolist(),
+            }
             write_json(out / "curves.json", curves)
             if truth:
                 np.save(out / "truth.npy", [np.where(tissue, truth[name], np.nan)[z] for name in SHOWN])

@@ -116,7 +116,7 @@ def write_scans(
     projections: bool,
 ) -> None:
     """Measure each rotation at each dose, and write the reconstructions and, if asked, the projections."""
-    results = {name: np.empty(shape, np.float32) for name in ("reference", *doses)}
+    results: dict[Any, np.ndarray] = {key: np.empty(shape, np.float32) for key in ("reference", *doses)}
     for number, rotation in enumerate(scanned):
         noisy = [rotation.at_dose(dose, names) for dose in doses]
         for result, hu in zip(results.values(), reconstruct_together([rotation.clean, *noisy]), strict=True):
@@ -239,7 +239,7 @@ def _region(body: np.ndarray, crop: int | str, training: bool, seed: int) -> Reg
         return slice(None), slice(None)
     rng, region = np.random.default_rng(seed), []
     for where, side in zip(np.nonzero(body), body.shape, strict=True):
-        spare = max(np.ptp(where) - crop, 0) / 2
+        spare = max(int(np.ptp(where)) - crop, 0) / 2
         start = (where.min() + where.max() - crop) / 2 + rng.uniform(-1, 1) * (
             spare + crop / 10 if training else spare / 2
         )

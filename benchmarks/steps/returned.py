@@ -68,7 +68,10 @@ def _fault(images: np.ndarray, case: Case, dose: float) -> str | None:
         if row.min() < CLEARLY * row[z] - 1e-4:
             return f"its slices are swapped or reversed: slice {z + 1} shows slice {row.argmin() + 1}"
         if row[z] > 0.25 and 1 - float(_unit(images[0, z], 1.5)[0] @ _unit(sent[0, z], 1.5)[0]) > 0.25:
-            return "does not show the anatomy that was exported under this name: it is swapped with another file, or from another protocol"
+            return (
+                "does not show the anatomy that was exported under this name: it is swapped with another file, "
+                "or from another protocol"
+            )
     for image, reference in zip(
         images.reshape(-1, *images.shape[-2:]), references.reshape(-1, *images.shape[-2:]), strict=True
     ):

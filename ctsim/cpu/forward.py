@@ -70,8 +70,8 @@ def project(mu: np.ndarray, spacing_mm: Spacing, geometry: ConeBeam, planar: boo
 
 
 def _filled_spans(mu: np.ndarray) -> np.ndarray:
-    """For planes of constant y, then of constant x, and each strip of them: the open interval across that is not empty."""
-    solid = mu.any(axis=0)
+    """For each strip of planes of constant y, then of constant x: the open interval across that is not empty."""
+    solid = np.asarray(mu.any(axis=0))
     found = np.zeros((2, -(-max(solid.shape) // STRIP), 2), np.float32)
     for spans_of, planes in zip(found, (solid, solid.T), strict=True):
         for span, strip in zip(spans_of, spans(len(planes), STRIP), strict=False):

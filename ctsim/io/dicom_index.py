@@ -31,6 +31,12 @@ GROUPS = {
     "FrameAcquisitionDateTime": "FrameContentSequence",
     "ConvolutionKernel": "CTReconstructionSequence",
 }
+_KEYWORDS = """SOPClassUID SOPInstanceUID SeriesInstanceUID SeriesNumber SeriesDescription PatientID Modality ImageType
+    AcquisitionDateTime AcquisitionDate AcquisitionTime ContentDate ContentTime TriggerTime NumberOfFrames
+    SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence SamplesPerPixel PhotometricInterpretation
+    Rows Columns BitsAllocated BitsStored HighBit PixelRepresentation PixelPaddingValue PixelPaddingRangeLimit
+    ExtendedOffsetTable ExtendedOffsetTableLengths PixelData"""
+TAGS: list[Any] = [pydicom.tag.Tag(keyword) for keyword in (*_KEYWORDS.split(), *GROUPS)]  # all that is read
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Image:
     intercept: float
     padding_hu: tuple[float, float] | None
     clocks_s: tuple[float | None, ...]  # the header's times, the most trusted first
+    header: pydicom.Dataset = field(repr=False, compare=False)  # its pixels are still on disk
 
     @property
     def normal(self) -> np.ndarray:
@@ -111,7 +118,7 @@ def _images_in(path: Path) -> list[Image]:
         start = file.read(132)
     if start[128:] != b"DICM" and start[:2] != b"\x08\x00" and path.suffix.lower() not in (".dcm", ".ima"):
         raise _NotAnImage("not DICOM")
-    data = pydicom.dcmread(path, defer_size=1 << 14, force=True)
+    data = pydicom.dcmread(path, defer_size=1 << 10, force=True, specific_tags=TAGS)
     kind = data.file_meta.get("MediaStorageSOPClassUID") or data.get("SOPClassUID")
     if kind is None and "Modality" not in data:
         raise InputError("is damaged or truncated: it has no DICOM header")
@@ -177,6 +184,7 @@ def _image(path: Path, data: pydicom.Dataset, frame: int, image_type: str) -> Im
         slope=slope,
         intercept=intercept,
         padding_hu=_padding(data, slope, intercept),
+        header=data,
         clocks_s=_clocks(data, value("FrameAcquisitionDateTime") or data.get("AcquisitionDateTime")),
     )
 
@@ -200,6 +208,8 @@ def _clocks(data: pydicom.Dataset, stamp: str | None) -> tuple[float | None, ...
         try:
             if kind == "stamp":
                 return seconds(DT(stamp), DT(stamp)) if stamp else None
+            if f"{kind}Time" not in data:
+                return None
             if kind == "Trigger":
                 return float(data.TriggerTime) / 1000
             return seconds(DA(data.get(f"{kind}Date") or ""), TM(data[f"{kind}Time"].value.replace(":", "")))

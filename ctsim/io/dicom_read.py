@@ -16,7 +16,7 @@ from ctsim.io.values import replace_padding
 from ctsim.scan import Origin, Scan, check_size
 
 SAME_PLACE_MM = 0.02
-LEAST_SERIES_AS_FRAMES = 8
+LEAST_SERIES_AS_FRAMES, LONGEST_FRAME_STEP_S = 8, 20.0
 RETIRED_SYNTAXES = ("1.2.840.10008.1.2.4.53", "1.2.840.10008.1.2.4.55")
 
 
@@ -44,8 +44,8 @@ def join_frames(groups: list[list[Image]]) -> list[list[Image]]:
     joined = []
     for members in alike.values():
         images = list(itertools.chain(*members))
-        timed = len(members) >= LEAST_SERIES_AS_FRAMES and (found := arrange(images)) and found[1] is not None
-        joined += [images] if timed and np.diff(found[1]).max() <= 20 else members  # type: ignore[index, arg-type]
+        times = (arrange(images) or (None, None))[1] if len(members) >= LEAST_SERIES_AS_FRAMES else None
+        joined += [images] if times is not None and np.diff(times).max() <= LONGEST_FRAME_STEP_S else members
     return joined
 
 
@@ -179,7 +179,8 @@ def stack(images: Sequence[Image], path: Path, regular: bool = True) -> Scan:
 
 def _decode(path: Path, wanted: list[tuple[Image, np.ndarray]]) -> None:
     with quietly(path):
-        data = pydicom.dcmread(path, force=True)
+        data = wanted[0][0].header
+        unread = data.get_item("PixelData", keep_deferred=True)
         syntax = data.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian).value
         if syntax in RETIRED_SYNTAXES:
             raise InputError(f"uses the retired transfer syntax {syntax} ({syntax.name}), which is not supported")
@@ -187,3 +188,4 @@ def _decode(path: Path, wanted: list[tuple[Image, np.ndarray]]) -> None:
             np.multiply(pydicom.pixels.pixel_array(data, index=image.frame), np.float32(image.slope), out=target)
             target += np.float32(image.intercept)
             replace_padding(target, image.padding_hu)
+        data["PixelData"] = unread

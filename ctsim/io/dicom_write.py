@@ -1,6 +1,7 @@
 """Writing a scan as a derived DICOM series."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -52,7 +53,8 @@ def write(scan: Scan, path: Path, description: str) -> None:
     slices = pixels.shape[-3]
     frames = pixels if pixels.ndim == 4 else pixels[None]
     by_file: dict[Path | int, dict[int, int]] = {}
-    for number, (file, frame) in enumerate(_sources(scan) or [(n, 0) for n in range(len(frames) * slices)]):
+    sources: Sequence[tuple[Path | int, int]] = _sources(scan) or [(n, 0) for n in range(len(frames) * slices)]
+    for number, (file, frame) in enumerate(sources):
         by_file.setdefault(file, {})[frame] = number
     slope = max(1, int(np.ceil(max(-scan.hu.min(), scan.hu.max()) / 32767)))
     series, study, space = generate_uid(), generate_uid(), generate_uid()

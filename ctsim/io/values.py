@@ -25,11 +25,9 @@ def replace_padding(image: np.ndarray, tagged: tuple[float, float] | None = None
             # The value is one that tissue or air can have, so only what touches a corner is padding.
             regions = cv2.connectedComponents((image == fill).view(np.uint8), connectivity=4)[1]
             image[np.isin(regions, regions[[0, 0, -1, -1], [0, -1, 0, -1]])] = PADDING_HU
-    if (
-        (not fills
-        and max(corner.max() for corner in corners) < FAR_BELOW_AIR_HU)
-        or min(fills, default=0) < FAR_BELOW_AIR_HU
-    ):
+    if (not fills and max(corner.max() for corner in corners) < FAR_BELOW_AIR_HU) or min(
+        fills, default=0
+    ) < FAR_BELOW_AIR_HU:
         image[image < FAR_BELOW_AIR_HU] = PADDING_HU  # lossy compression ripples the fill
     if tagged and tagged[0] < PADDING_HU:
         image[(image >= tagged[0]) & (image <= min(tagged[1], PADDING_HU))] = PADDING_HU

@@ -1,5 +1,7 @@
 """The chest and the abdomen, drawn for a body 340 mm wide."""
 
+from typing import Any
+
 import numpy as np
 
 from ctsim.phantoms.canvas import Canvas
@@ -87,7 +89,7 @@ def paint_abdomen(canvas: Canvas) -> None:
     uptake = rng.choice([0.0, rng.uniform(0.6, 1.2)], p=[0.25, 0.75])
     blood = 42 + 135 * uptake
     depth, width = _wall(canvas)
-    soft = {"texture": 5.5, "rough_mm": 2.5, "within": INSIDE}
+    soft: dict[str, Any] = {"texture": 5.5, "rough_mm": 2.5, "within": INSIDE}
     _aorta(canvas, (0, depth - 76, 12), 10, blood * 1.1, INSIDE)
     canvas.blob(
         canvas.jitter((0, depth - 74, -22), 3),

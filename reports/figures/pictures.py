@@ -95,7 +95,10 @@ def comparison(sample: Sample, names: Names) -> Picture:
         )
     )
     facts = sample.facts
-    caption = f"Subject {facts['subject']}, slice {facts['slice']}, {percent(dose)} dose, window [{low:g}, {high:g}] HU: the image, the boxed region, and the image minus the reference."
+    caption = (
+        f"Subject {facts['subject']}, slice {facts['slice']}, {percent(dose)} dose, window [{low:g}, {high:g}] "
+        "HU: the image, the boxed region, and the image minus the reference."
+    )
     return Picture("comparison", "images", caption, figure)
 
 
@@ -144,5 +147,8 @@ def perfusion_pictures(results: Results, sample: Sample, names: Names, styles: S
             f"{name.upper()} MAPE, %",
             name == "cbf",
         )
-    caption = f"{where}: the measured artery after each method. Beside it, errors against the {reference} maps over all test subjects; the middle panel names the markers."
+    caption = (
+        f"{where}: the measured artery after each method. Beside it, errors against the {reference} maps over all "
+        "test subjects; the middle panel names the markers."
+    )
     yield Picture(f"perfusion_errors_{tag(dose)}", "perfusion", caption, figure)

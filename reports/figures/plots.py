@@ -36,7 +36,10 @@ def score_plots(results: Results, names: Names, styles: Styles) -> Iterator[Pict
     if not len(scores):
         return
     doses = sorted(scores.dose.unique())
-    note = f"Means over all scored slices of {scores.subject.nunique()} test subject(s). {data_note(results, bool((scores.study == 'perfusion').all()))}"
+    note = (
+        f"Means over all scored slices of {scores.subject.nunique()} test subject(s). "
+        f"{data_note(results, bool((scores.study == 'perfusion').all()))}"
+    )
     if len(doses) > 1:
         figure, axes = panels(2)
         for label, own in names.entries(scores).items():
@@ -70,7 +73,10 @@ def score_plots(results: Results, names: Names, styles: Styles) -> Iterator[Pict
             f"PSNR in the {region} region, dB",
             region == "detail",
         )
-    caption = f"Quality against time, and scores in regions of interest (paper A, Figure 9), at {percent(dose)} dose. The middle panel names the markers. {note}"
+    caption = (
+        f"Quality against time, and scores in regions of interest (paper A, Figure 9), at {percent(dose)} dose. "
+        f"The middle panel names the markers. {note}"
+    )
     yield Picture("time_and_regions", "images", caption, figure)
 
 
@@ -117,7 +123,10 @@ def physics_plots(results: Results, names: Names, styles: Styles) -> Iterator[Pi
         yield Picture(
             f"physics_{tag(dose)}",
             "physics",
-            f"Noise, resolution and detectability in a 290 mm water cylinder: one 3 mm slice at {percent(dose)} dose, with no window.",
+            (
+                "Noise, resolution and detectability in a 290 mm water cylinder: one 3 mm slice at "
+                f"{percent(dose)} dose, with no window."
+            ),
             figure,
         )
 
@@ -144,6 +153,9 @@ def training_plot(results: Results, names: Names, styles: Styles) -> Iterator[Pi
         yield Picture(
             "training",
             "training",
-            "Training curves. Each network has its own loss, and keeps the weights that scored best on validation subjects, at their doses and in their scoring windows.",
+            (
+                "Training curves. Each network has its own loss, and keeps the weights that scored best on "
+                "validation subjects, at their doses and in their scoring windows."
+            ),
             figure,
         )

@@ -75,4 +75,7 @@ def same_ldct(results: Results, entries: dict[str, pd.DataFrame], layout: str, p
     )
 
 
-REPORTED_NOTE = f"Reported columns are the paper's own figures. They are marked not comparable unless the data set is the same and the ldct rows agree within {SAME_LDCT_DB} dB."
+REPORTED_NOTE = (
+    "Reported columns are the paper's own figures. They are marked not comparable unless the data set is the "
+    f"same and the ldct rows agree within {SAME_LDCT_DB} dB."
+)

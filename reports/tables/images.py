@@ -26,7 +26,9 @@ from reports.tables.table import Number, Row, Table
 PAIR: Columns = {name: FIVE[name] for name in ("ssim", "psnr")}
 CONVENTION_NOTES = {
     "redcnn": "Clipped to [-160, 240] HU with a range of 400 and no shift; SSIM is zero-padded.",
-    "ldct-benchmark": "PSNR and SSIM in the abdomen, chest or head window, range 1; RMSE and VIF on HU + 1024 in [0, 2924].",
+    "ldct-benchmark": (
+        "PSNR and SSIM in the abdomen, chest or head window, range 1; RMSE and VIF on HU + 1024 in [0, 2924]."
+    ),
 }
 
 
@@ -116,14 +118,20 @@ def _ranking_table(
         )
     repeats = max(scores.shape[1] for scores in ranking.scores.values())
     tested = (
-        f"Brackets are 95% intervals over {len(plain)} subjects{f' and {repeats} training seeds' * (repeats > 1)}. A rank is one more than the number of methods "
-        "that are better by a paired t-test, with Holm's correction over all pairs; a tie means that these subjects cannot tell two methods apart."
+        f"Brackets are 95% intervals over {len(plain)} "
+        f"subjects{f' and {repeats} training seeds' * (repeats > 1)}. A rank is one more than the number of "
+        "methods "
+        "that are better by a paired t-test, with Holm's correction over all pairs; a tie means that these "
+        "subjects cannot tell two methods apart."
     )
     notes = [
         note,
         tested
         if ranking.testable
-        else f"There are too few independent subjects to tell the methods apart ({len(plain)} tested), so they are only ordered by their means.",
+        else (
+            f"There are too few independent subjects to tell the methods apart ({len(plain)} tested), so they are "
+            "only ordered by their means."
+        ),
         "Each network was trained once, so this compares these weights only."
         * (repeats == 1 and any(own.train_pixels.notna().any() for own in entries.values())),
         "Methods whose training budgets differ or are unknown are not compared."
@@ -147,7 +155,10 @@ def _pairs_table(ranking: Ranking, dose: float, note: str) -> Table:
     ]
     notes = [
         note,
-        "Both methods saw the same noise. The 95% intervals are for each pair alone; the p-values carry Holm's correction.",
+        (
+            "Both methods saw the same noise. The 95% intervals are for each pair alone; the p-values carry "
+            "Holm's correction."
+        ),
     ]
     return Table(
         f"pairs_{tag(dose)}", f"Paired differences at {percent(dose)} dose", "images", rows, notes, folded=True
@@ -260,7 +271,7 @@ def cost_table(results: Results, names: Names) -> Iterator[Table]:
             "Width": width,
             "Parameters, M": Number(cost.parameters / 1e6, 3),
             "GMAC": Number(cost.gmac, 1),
-        }  # type: ignore[arg-type]
+        }
         row |= {"Seconds": Number(cost.seconds, 3), "Peak memory, MB": Number(cost.peak_mb, 0)}
         size, seconds = (
             reported.COSTS.get(cost.method, (np.nan, np.nan)) if paper and not cost.variant else (np.nan, np.nan)
@@ -275,7 +286,8 @@ def cost_table(results: Results, names: Names) -> Iterator[Table]:
         else f"{machine['threads_per_job']} thread(s) of {machine['processor']}"
     )
     notes = [
-        f"For one 512² slice, on {where}, beside other jobs. GMAC counts convolutions and matrix products, in billions of multiply-accumulates; memory counts live tensors."
+        f"For one 512² slice, on {where}, beside other jobs. GMAC counts convolutions and matrix products, in "
+        "billions of multiply-accumulates; memory counts live tensors."
     ]
     if rows:
         yield Table("table5", "Size and cost of the networks (paper A, Table 5)", "images", rows, notes, folded=True)

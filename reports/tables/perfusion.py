@@ -34,7 +34,8 @@ def perfusion_tables(results: Results, names: Names) -> Iterator[Table]:
         noise = rows[rows.method == "normal-dose"].noise_hu.mean()
         source = data_note(results, perfusion=True)
         note = (
-            f"{source.partition(' The reference')[0]} Maps by {how.get('method', 'csvd')} after {how.get('smoothing_mm', 5):g} mm of smoothing, "
+            f"{source.partition(' The reference')[0]} Maps by {how.get('method', 'csvd')} after "
+            f"{how.get('smoothing_mm', 5):g} mm of smoothing, "
             f"in tissue away from vessels. At normal dose a frame has {noise:.1f} HU of noise. {spread_note(rows)}"
         )
         usual = rows[(rows.reference == "normal-dose") & (rows.aif == "measured") & (rows.method != "noise-free")]
@@ -102,7 +103,7 @@ def _by_group(own: pd.DataFrame) -> Row:
     group = "fold" if own.fold.nunique() > 1 else "subject"
     means = own.groupby(group)[["psnr", "ssim"]].mean()
     return {
-        f"{column.upper()}, {f'fold {int(name) + 1}' if group == 'fold' else name}": Number(value, PAIR[column][1])  # type: ignore[call-overload]
+        f"{column.upper()}, {f'fold {int(name) + 1}' if group == 'fold' else name}": Number(value, PAIR[column][1])
         for column in means.columns
         for name, value in means[column].items()
     }
@@ -118,7 +119,10 @@ def _truth_tables(names: Names, rows: pd.DataFrame, dose: float, note: str) -> I
     about = {
         "truth": (
             "the truth",
-            "The noise-free row is the deconvolution's own bias. It underestimates CBF, so noise, which raises CBF, can look like accuracy.",
+            (
+                "The noise-free row is the deconvolution's own bias. It underestimates CBF, so noise, which "
+                "raises CBF, can look like accuracy."
+            ),
         ),
         "noise-free": (
             "the noise-free maps",
@@ -148,8 +152,10 @@ def _lesion_table(names: Names, rows: pd.DataFrame, dose: float, note: str, how:
         for row in summarise(names.entries(own), LESIONS, unmarked=STANDARDS)
     ]
     rule = (
-        f"Against the {'truth' if reference == 'truth' else 'normal-dose maps'}. Lesions are found after {how.get('lesion_smoothing_mm', 9):g} mm of smoothing, in clusters of at least "
-        f"{how.get('cluster_ml', 1):g} mL: hypoperfusion is Tmax over 6 s, and core is the part of it with CBF under 30% of normal tissue on the other side. "
+        f"Against the {'truth' if reference == 'truth' else 'normal-dose maps'}. Lesions are found after "
+        f"{how.get('lesion_smoothing_mm', 9):g} mm of smoothing, in clusters of at least "
+        f"{how.get('cluster_ml', 1):g} mL: hypoperfusion is Tmax over 6 s, and core is the part of it with "
+        "CBF under 30% of normal tissue on the other side. "
         "The artery and vein are chosen once, at normal dose."
         + " The peak's loss includes partial volume, which the noise-free row shows alone."
         * (reference == "truth")

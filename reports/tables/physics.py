@@ -22,7 +22,10 @@ def _interval(own: pd.DataFrame, column: str, scale: float = 1, digits: int = 2)
 def physics_tables(results: Results, names: Names) -> Iterator[Table]:
     """One table of noise and resolution, and one of detection, for each dose."""
     protocol = results.run["protocol"]
-    note = f"Test objects scanned {protocol['physics_realisations']} times each, as single 3 mm slices; protocol {protocol['name']}, fingerprint {results.run['fingerprint']}."
+    note = (
+        f"Test objects scanned {protocol['physics_realisations']} times each, as single 3 mm slices; protocol "
+        f"{protocol['name']}, fingerprint {results.run['fingerprint']}."
+    )
     for dose, rows in by_dose(main_rows(results.frames["physics"])):
         texture, detection = [], []
         for label, own in names.entries(rows).items():
@@ -68,9 +71,12 @@ def physics_tables(results: Results, names: Names) -> Iterator[Table]:
             [note, about],
         )
         about = (
-            "The lesion is 6 mm wide and 15 HU dark, at known sites. CHO is a channelised Hotelling observer, trained and tested on separate realisations; NPW is a "
-            "non-prewhitening one. Brackets are 95% bootstrap intervals. Contrast and false lesions are measured in anatomy; a false lesion is an empty site that gains "
-            "over half the lesion's contrast. Equivalent dose is the plain-FDK dose with the same CHO d′ in water; it and its interval stop at the simulated doses."
+            "The lesion is 6 mm wide and 15 HU dark, at known sites. CHO is a channelised Hotelling "
+            "observer, trained and tested on separate realisations; NPW is a "
+            "non-prewhitening one. Brackets are 95% bootstrap intervals. Contrast and false lesions are "
+            "measured in anatomy; a false lesion is an empty site that gains "
+            "over half the lesion's contrast. Equivalent dose is the plain-FDK dose with the same CHO d′ in "
+            "water; it and its interval stop at the simulated doses."
         )
         yield Table(
             f"physics_detection_{tag(dose)}",

@@ -9,7 +9,10 @@ from reports.entries import MAIN, MATCHED, Names, by_dose, by_subject, data_note
 from reports.results import Results
 from reports.tables.table import Number, Row, Table
 
-LEGEND = "Gain is PSNR over ldct. Loss is the PSNR given up against the same method {}; a dash means that there is no such row."
+LEGEND = (
+    "Gain is PSNR over ldct. Loss is the PSNR given up against the same method {}; a dash means that there is no "
+    "such row."
+)
 
 
 def _gap(first: pd.DataFrame, second: pd.DataFrame) -> float:

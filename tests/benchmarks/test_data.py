@@ -187,7 +187,7 @@ def test_piglet_as_downloaded(tmp_path, cache, tiny):
         )
         == 24 - 5
     )
-    with pytest.raises(InputError, match="no test subject has images at the dose 0.25"):
+    with pytest.raises(InputError, match=r"no test subject has images at the dose 0\.25"):
         results_of(cache, protocol=tiny, data=tmp_path, methods=["ldct"], dose=0.25)
 
 

@@ -113,7 +113,7 @@ def test_observers_in_white_noise_match_the_ideal_and_cover_it():
         covered.append(found["d_low"] < ideal < found["d_high"])
     noise = rng.normal(0, 10, (2, 4000, 1024))
     assert sum(covered) >= 16 and observers.separation(
-        (noise + [0 * signal[None], signal[None]]) @ signal
+        (noise + np.array([0, 1])[:, None, None] * signal) @ signal
     ) == pytest.approx(ideal, rel=0.05)
 
 

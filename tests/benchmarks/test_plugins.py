@@ -104,7 +104,8 @@ def test_a_plugins_own_modules_and_files_are_its_own_and_in_the_key(cli, tmp_pat
     for name, step in (("a", 1), ("b", 2)):
         (tmp_path / name).mkdir()
         (tmp_path / name / "net.py").write_text(
-            "def f(hu):\n    from model import STEP\n    return hu + STEP + float(open(__file__[:-6] + 'extra').read())\n"
+            "def f(hu):\n    from model import STEP\n    return hu + STEP + float(open(__file__[:-6] + "
+            "'extra').read())\n"
         )
         (tmp_path / name / "model.py").write_text(f"STEP = {step}")
         (tmp_path / name / "extra").write_text("0")

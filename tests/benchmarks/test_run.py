@@ -199,7 +199,8 @@ def test_folds_test_everyone_once_and_repeats_differ(tiny, cache):
 
 def test_ablations_and_the_control(tiny, cache, tmp_path):
     (tmp_path / "p.toml").write_text(
-        f"extends = '{tiny}'\ntraining.pixels = 20000\nsettings = {{ dfcnn.width = 2, ncs-unet.width = 2, noise-aware.width = 4 }}"
+        f"extends = '{tiny}'\ntraining.pixels = 20000\nsettings = "
+        f"{{ dfcnn.width = 2, ncs-unet.width = 2, noise-aware.width = 4 }}"
     )
     results = results_of(cache, protocol=tmp_path / "p.toml", dose=0.1, study="ablation")
     assert [
@@ -221,9 +222,11 @@ def test_a_shortened_paper_protocol(cache, tmp_path, caplog, paper, name):
         else ["redcnn", "edcnn", "ctformer", "qae", "cncl", "ed-ducnn", "dfcnn"]
     )
     (tmp_path / "p.toml").write_text(
-        f"extends = '{paper}'\nfolds = {2 if paper == 'ncs-paper' else 1}\ndoses = [0.25, 0.1]\ntraining.share = 1e-6\nscanner.views = 120\n"
+        f"extends = '{paper}'\nfolds = {2 if paper == 'ncs-paper' else 1}\ndoses = [0.25, "
+        "0.1]\ntraining.share = 1e-6\nscanner.views = 120\n"
         "phantoms = { train = 2, validation = 1, test = 1, size = 128, slices = 1 }\n"
-        "perfusion = { train = 2, validation = 1, test = 1, size = 128, slices = 1, frames = 24, scanner = { views = 180, cutoff_per_mm = 0.4 } }\n"
+        "perfusion = { train = 2, validation = 1, test = 1, size = 128, slices = 1, frames = 24, scanner = { "
+        "views = 180, cutoff_per_mm = 0.4 } }\n"
         + "".join(
             f"settings.{one} = {{ width = 8, recipe.batch_pixels = 4096{', perceptual = false' * (one == 'edcnn')} }}\n"
             for one in methods

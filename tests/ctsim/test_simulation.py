@@ -66,7 +66,8 @@ def test_noise_in_a_cylinder_matches_the_closed_form():
     series = Scan(np.stack([cylinder(1).hu] * 48), (3, 2.5, 2.5), np.arange(48))
     pair = ctsim.simulate(series, 1, scanner=scanner)
     photons = scanner.fluence_per_mm2 * 3 * 2.5 / 360 * np.exp(-0.0192 * 200)
-    # The ramp's taps have squares summing to 1/12 and neighbours' products to -1/(2π²); linear interpolation mixes them 2:1.
+    # The ramp's taps have squares summing to 1/12 and neighbours' products to -1/(2π²); linear interpolation mixes them
+    # 2:1.
     variance = np.pi**2 / 360 / 2.5**2 / photons * (2 / 3 / 12 - 1 / 3 / (2 * np.pi**2))
     assert (pair.low_dose.hu - pair.reference.hu)[..., distance_mm(96, 2.5) < 15].std() == pytest.approx(
         1000 / 0.0192 * variance**0.5, rel=0.05

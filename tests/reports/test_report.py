@@ -121,7 +121,8 @@ def test_a_blinded_page_gives_a_sheet_that_gives_the_table(folder, page, tmp_pat
     # Stand-in answers, to test the arithmetic.
     answers = {code: 5 if item["method"] == "reference" else 2 for code, item in key.items()}
     page.evaluate(
-        "a => Object.entries(a).forEach(([c, v]) => document.querySelectorAll(`[name^=${c}][value='${v}']`).forEach(i => i.click()))",
+        "a => Object.entries(a).forEach(([c, v]) => "
+        "document.querySelectorAll(`[name^=${c}][value='${v}']`).forEach(i => i.click()))",
         answers,
     )
     page.reload()
@@ -151,7 +152,7 @@ def test_merging(folder, tiny, cache, tmp_path, cli):
 def test_later_formats_and_cut_files_are_refused(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")
     (copy / "scores.csv").write_text("".join((copy / "scores.csv").read_text().splitlines(True)[:-1]))
-    with pytest.raises(InputError, match="scores.csv: .*cut short"):
+    with pytest.raises(InputError, match=r"scores\.csv: .*cut short"):
         read_results(copy)
     (copy / "run.json").write_text(
         (copy / "run.json").read_text().replace('"format_version": 1', '"format_version": 2', 1)

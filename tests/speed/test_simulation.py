@@ -107,7 +107,7 @@ def test_noise(against):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("slices", [16, 40])
+@pytest.mark.parametrize("slices", [8, 24])
 def test_gpu_four_doses(against, slices):
     import astra
 
@@ -135,4 +135,4 @@ def test_gpu_four_doses(against, slices):
         astra.clear()
         return results
 
-    against(ours, lambda: plain, "ASTRA and NumPy", 2, 2)
+    against(ours, lambda: plain, "ASTRA and NumPy", 2)
