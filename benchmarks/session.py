@@ -172,6 +172,7 @@ class Session:
 
     def _record(self) -> dict[str, Any]:
         request, test = self.request, self.arms[0].test
+        kinds = [study == "perfusion" for study in self.plan.studies if study != "physics"]
         subjects = {
             role: sorted({s.name for s in self.arms[0].train.subjects if s.role == role})
             for role in ("train", "validation")
@@ -189,9 +190,7 @@ class Session:
                 "independent_subjects": test.layout != "piglet",
                 "supplied_doses": sorted({dose for subject in test.subjects for dose in subject.supplied}),
                 **subjects,
-                "test": sorted(
-                    {s.name for arm in self.arms if arm.main for s in arm.test.subjects if s.role == "test"}
-                ),
+                "test": sorted({s.name for arm in self.arms if arm.main for series in kinds for s in arm.tested(series)}),
             },
             "failed": {title: failure.cause for title, failure in self.runner.failures.items()},
             "skipped": self.plan.skipped,

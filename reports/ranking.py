@@ -1,6 +1,7 @@
 """Ranking entries by paired differences, with ties."""
 
 import itertools
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,11 +20,10 @@ class Ranking:
     pairs: dict[tuple[str, str], tuple[Estimate, float, str]]  # the verdict is better, tied, not compared or untested
     testable: bool
 
-    def beaten_by(self, label: str) -> list[str]:
-        """The entries that are significantly better."""
-        return [
-            first for (first, second), (*_, verdict) in self.pairs.items() if second == label and verdict == "better"
-        ]
+    def places(self) -> dict[str, int]:
+        """One more than the number of entries that are significantly better, and never ahead of a higher mean."""
+        beaten = Counter(second for (_, second), (*_, verdict) in self.pairs.items() if verdict == "better")
+        return dict(zip(self.scores, itertools.accumulate((1 + beaten[label] for label in self.scores), max), strict=True))
 
     def tied_with(self, label: str) -> list[str]:
         """The entries that cannot be told from it."""

@@ -38,7 +38,9 @@ def survey(out: Path, path: str, thickness_mm: float | None, kernel: str | None)
                     raise InputError(
                         f"{record['place']} and {place} hold the same slice, but count as two subjects. Remove one"
                     )
-        records = list({record["content"]: record for record in records}.values())
+        distinct = {record["content"]: record for record in records}
+        finding.skipped["a repeat of another scan's pixels"] += len(records) - len(distinct)
+        records = list(distinct.values())
         records.sort(key=lambda record: digest(record["hashes"]))
         if records:
             name = key if finding.named else f"s-{digest([record['hashes'] for record in records])[:8]}"

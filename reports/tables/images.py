@@ -102,7 +102,7 @@ def _ranking_table(
         )
         rows.append(
             {
-                "Rank": str(1 + len(ranking.beaten_by(label))) if ranking.testable and not alone else "",
+                "Rank": str(ranking.places()[label]) if ranking.testable and not alone else "",
                 "Method": label,
                 "PSNR, dB": interval(ranking.means[label]),
                 "Gain over ldct, dB": interval(gain if ranking.testable else Estimate(gain.mean), signed=True)
@@ -120,9 +120,8 @@ def _ranking_table(
     tested = (
         f"Brackets are 95% intervals over {len(plain)} "
         f"subjects{f' and {repeats} training seeds' * (repeats > 1)}. A rank is one more than the number of "
-        "methods "
-        "that are better by a paired t-test, with Holm's correction over all pairs; a tie means that these "
-        "subjects cannot tell two methods apart."
+        "methods that are better by a paired t-test with Holm's correction over all pairs, and never ahead of a higher "
+        "mean's. A tie means that these subjects cannot tell two methods apart."
     )
     notes = [
         note,

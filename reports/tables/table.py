@@ -56,12 +56,12 @@ Row = dict[str, Any]  # heading to Number or text
 
 
 def mark_best(rows: Sequence[Row], heading: str, higher: bool) -> None:
-    """Mark a column's best and second-best values as printed, so that equal ones share a mark."""
+    """Mark a column's best and second-best values as printed, so that equal ones share a mark. The worst gets none."""
     numbers = [row for row in rows if isinstance(row.get(heading), Number) and not math.isnan(row[heading].value)]
     order = sorted({round(row[heading].value, row[heading].digits) for row in numbers}, reverse=higher)
     for row in numbers if len(order) > 1 else ():
         place = order.index(round(row[heading].value, row[heading].digits))
-        row[heading] = replace(row[heading], mark=("best", "second", "")[min(place, 2)])
+        row[heading] = replace(row[heading], mark=("best", "second", "")[min(place, 2)] * (place < len(order) - 1))
 
 
 @dataclass(frozen=True)
