@@ -190,7 +190,9 @@ class Session:
                 "independent_subjects": test.layout != "piglet",
                 "supplied_doses": sorted({dose for subject in test.subjects for dose in subject.supplied}),
                 **subjects,
-                "test": sorted({s.name for arm in self.arms if arm.main for series in kinds for s in arm.tested(series)}),
+                "test": sorted(
+                    {s.name for arm in self.arms if arm.main for series in kinds for s in arm.tested(series)}
+                ),
             },
             "failed": {title: failure.cause for title, failure in self.runner.failures.items()},
             "skipped": self.plan.skipped,

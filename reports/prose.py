@@ -11,7 +11,7 @@ def answers(results: Results, names: Names) -> list[str]:
     if len(scores) and (scores.study == "images").any():
         scores = scores[scores.study == "images"]
     for dose, rows in by_dose(scores):
-        ranking = rank(names.entries(rows), "psnr", results.run["data"]["independent_subjects"])
+        ranking = rank(names.entries(rows), "psnr", results.run["data"])
         best, *_ = order = list(ranking.means)
         gain, ties = ranking.means[best].mean - ranking.means["ldct"].mean, ranking.tied_with(best)
         unjudged = any(best in pair and verdict == "not compared" for pair, (*_, verdict) in ranking.pairs.items())

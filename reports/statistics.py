@@ -20,18 +20,27 @@ class Estimate:
     p: float = np.nan
 
 
-def estimate(values: np.ndarray) -> Estimate:
+def estimate(values: np.ndarray, strata: np.ndarray | None = None) -> Estimate:
     """From one value per subject, or ``(subjects, training seeds)``.
 
     With several seeds, subjects and seeds are crossed random effects. The mean's variance is the part that subjects
     give plus the part that seeds give, and the degrees of freedom are Satterthwaite's.
+
+    ``strata`` labels groups whose sizes the design fixes. Differences between them are then not chance, so only the
+    spread within them counts, provided that each has two subjects.
     """
     values = np.reshape(values, (len(values), -1)).astype(float)
     subjects, seeds = values.shape
     mean = float(values.mean())
     if subjects < LEAST_SUBJECTS:
         return Estimate(mean)
-    variance, freedom = values.mean(axis=1).var(ddof=1) / subjects, subjects - 1.0
+    _, group, sizes = np.unique(
+        np.zeros(subjects) if strata is None else strata, return_inverse=True, return_counts=True
+    )
+    if sizes.min() < 2:
+        group, sizes = np.zeros(subjects, int), np.array([subjects])
+    means, freedom = values.mean(axis=1), float(subjects - len(sizes))
+    variance = ((means - (np.bincount(group, means) / sizes)[group]) ** 2).sum() / freedom / subjects
     if seeds > 1 and (by_seed := values.mean(axis=0).var(ddof=1) / seeds) > 0:
         residual = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + mean
         extra = max(by_seed - (residual**2).sum() / (subjects - 1) / (seeds - 1) / values.size, 0)
@@ -45,14 +54,14 @@ def estimate(values: np.ndarray) -> Estimate:
     )
 
 
-def paired(first: np.ndarray, second: np.ndarray) -> Estimate:
+def paired(first: np.ndarray, second: np.ndarray, strata: np.ndarray | None = None) -> Estimate:
     """The difference of two methods' ``(subjects, seeds)`` scores on the same subjects and noise."""
     seeds = (
         min(count for count in (first.shape[1], second.shape[1]) if count > 1)
         if max(first.shape[1], second.shape[1]) > 1
         else 1
     )
-    return estimate(first[:, :seeds] - second[:, :seeds])
+    return estimate(first[:, :seeds] - second[:, :seeds], strata)
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:

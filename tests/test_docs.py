@@ -13,7 +13,9 @@ from ctsim.command import PACKAGES
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WITH_DOCTESTS = [path for package in PACKAGES for path in sorted(ROOT.glob(f"{package}/**/*.py")) if ">>>" in path.read_text()]
+WITH_DOCTESTS = [
+    path for package in PACKAGES for path in sorted(ROOT.glob(f"{package}/**/*.py")) if ">>>" in path.read_text()
+]
 
 
 def blocks(page, language):
@@ -50,7 +52,9 @@ def test_commands_parse_protocols_load_and_links_lead_somewhere(page, monkeypatc
     for name, words in re.findall(rf"python -m ((?:{'|'.join(PACKAGES)})\S*)([^#\n]*)", "".join(blocks(page, "sh"))):
         module = importlib.import_module(name)
         with pytest.raises(Parsed):
-            (importlib.import_module(f"{name}.__main__") if hasattr(module, "__path__") else module).main(shlex.split(words))
+            (importlib.import_module(f"{name}.__main__") if hasattr(module, "__path__") else module).main(
+                shlex.split(words)
+            )
     for text in blocks(page, "toml"):
         (tmp_path / "mine.toml").write_text(text)
         assert "extends" not in text or load_protocol(tmp_path / "mine.toml")

@@ -9,7 +9,7 @@ from reports import reported
 from reports.entries import Names, by_dose, data_note, main_rows, mean_and_sd, percent, setup
 from reports.ranking import Ranking, rank
 from reports.results import Results
-from reports.statistics import Estimate, paired
+from reports.statistics import Estimate
 from reports.tables.common import (
     FIVE,
     REPORTED_NOTE,
@@ -47,7 +47,7 @@ def image_tables(results: Results, names: Names) -> Iterator[Table]:
     note, paper = data_note(results, series), results.run["protocol"]["reported"] == "paper-a"
     for dose, rows in by_dose(scores):
         entries = names.entries(rows)
-        ranking = rank(entries, "psnr", results.run["data"]["independent_subjects"])
+        ranking = rank(entries, "psnr", results.run["data"])
         yield _ranking_table(results, entries, ranking, dose, note)
         yield _pairs_table(ranking, dose, note)
 
@@ -88,7 +88,6 @@ def _ranking_table(
 ) -> Table:
     rows, plain = [], ranking.scores["ldct"]
     for label, scores in ranking.scores.items():
-        gain = paired(scores.to_numpy(), plain.loc[scores.index].to_numpy())
         unjudged = [
             other
             for pair, (*_, verdict) in ranking.pairs.items()
@@ -105,9 +104,7 @@ def _ranking_table(
                 "Rank": str(ranking.places()[label]) if ranking.testable and not alone else "",
                 "Method": label,
                 "PSNR, dB": interval(ranking.means[label]),
-                "Gain over ldct, dB": interval(gain if ranking.testable else Estimate(gain.mean), signed=True)
-                if label != "ldct"
-                else "",
+                "Gain over ldct, dB": interval(ranking.gain(label, "ldct"), signed=True) if label != "ldct" else "",
                 "Worst subject's gain": Number(float((scores.mean(axis=1) - plain.mean(axis=1)).min()), signed=True)
                 if label != "ldct"
                 else "",
@@ -125,6 +122,8 @@ def _ranking_table(
     )
     notes = [
         note,
+        "Anatomies are in fixed proportions, so the spread is taken within each."
+        * (ranking.testable and results.run["data"]["layout"] == "phantoms"),
         tested
         if ranking.testable
         else (

@@ -28,6 +28,16 @@ def test_intervals_cover_the_truth(subjects, seeds, seed_sd):
     assert 0.93 < np.mean([(found := estimate(values)).low < 0 < found.high for values in draws]) < 0.975
 
 
+def test_intervals_cover_the_truth_with_fixed_strata_of_unequal_spread():
+    strata = np.repeat([0, 1, 2], 2)
+    draws = (
+        np.array([-5, 0, 5])[strata] + np.random.default_rng(0).normal(size=(4000, 6)) * np.array([0.7, 1, 1.4])[strata]
+    )
+    found = [estimate(values, strata) for values in draws]
+    assert 0.93 < np.mean([one.low < 0 < one.high for one in found]) < 0.97
+    assert np.mean([one.high - one.low for one in found]) < 3
+
+
 def test_holm_on_a_worked_example_and_under_the_null():
     np.testing.assert_allclose(holm([0.01, np.nan, 0.04, 0.03, 0.005]), [0.03, np.nan, 0.06, 0.06, 0.02])
     assert np.mean([(holm(p) < 0.05).any() for p in np.random.default_rng(0).random((4000, 10))]) < 0.06
