@@ -168,7 +168,8 @@ class Graph:
         """How many pixels a network will train on."""
         sizes = [cohort.pixels(subject) for subject, _ in self.learners(who, cohort, "train", doses, series)]
         images, pixels = map(sum, zip(*sizes, strict=True))
-        return Recipe(**who.recipe).pixels(_budget(cohort.protocol), images, pixels / images)
+        recipe = Recipe(**who.recipe)
+        return max(recipe.pixels(_budget(cohort.protocol), images, pixels / images), recipe.batch_pixels)
 
     def model(
         self, who: Contender, cohort: Cohort, doses: list[float], series: bool, repeat: int = 0, fold: int = 0
