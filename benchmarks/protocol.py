@@ -1,5 +1,6 @@
 """Protocols: frozen TOML files that say what is simulated, trained and scored."""
 
+import json
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -167,6 +168,8 @@ def _read(path: Path, children: tuple[Path, ...]) -> Table:
         raise InputError("extends itself")
     with blame(path, "is not valid TOML"):
         table = _lowered(tomllib.loads(read_text(path, 1 << 20)))
+    if not table:
+        raise InputError("is empty")
     if isinstance(version := table.get("format_version"), int) and version > FORMAT_VERSION:
         raise InputError(f"has format version {version}; upgrade the suite to read it")
     if path == FOLDER / "quick.toml":
@@ -243,7 +246,7 @@ def _check_tables(protocol: Protocol) -> None:
         for key in table.keys() - kind.__dataclass_fields__.keys():
             raise unknown(f"key in [{place}]", key, kind.__dataclass_fields__)
         try:
-            TypeAdapter(kind).validate_python(table)
+            TypeAdapter(kind).validate_json(json.dumps(table, default=str), strict=True)
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"[{place}] {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

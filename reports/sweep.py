@@ -69,15 +69,8 @@ def write_sweep(
                 + " (the lowest tried)" * bool(lowest == rows.dose.min())
             )
             for panel, name in zip(axes, VOLUMES, strict=False):
-                panel.plot(rows.dose, rows[f"{name}_bias_ml"], **styles(label))
-                panel.fill_between(
-                    rows.dose,
-                    rows[f"{name}_low_ml"],
-                    rows[f"{name}_high_ml"],
-                    color=styles(label)["color"],
-                    alpha=0.15,
-                    linewidth=0,
-                )
+                bias = rows[f"{name}_bias_ml"]
+                panel.errorbar(rows.dose, bias, rows[f"{name}_high_ml"] - bias, capsize=2, **styles(label))
             axes[2].plot(rows.dose, 100 * rows.flips, **styles(label))
             for _, row in rows.iterrows():
                 cells = {
@@ -99,6 +92,7 @@ def write_sweep(
             panel.set_ylabel(title)
         for panel, side in ((panel, side) for panel in axes[:2] for side in (-1, 1)):
             panel.axhline(side * tolerance_ml, color="0.5", linewidth=0.5, linestyle=":")
+        axes[2].set_ylim(-3, 103)
         add_legend(figure)
         Picture(
             "sweep",

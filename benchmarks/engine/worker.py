@@ -53,10 +53,13 @@ def start_process() -> None:
     """Prepare a worker process: it leaves interrupts to the driver, and ends when the driver does."""
     import multiprocessing
 
+    from tqdm import tqdm
+
     def follow() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
+    tqdm.set_lock(threading.RLock())  # its default is a semaphore, which a stopped worker would leak
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=follow, daemon=True).start()
 

@@ -130,3 +130,22 @@ def test_a_jobs_key_follows_the_code_that_it_uses(monkeypatch, edited, changed, 
     before = digest(changed), digest(unchanged)
     monkeypatch.setattr(jobs, "_source", lambda module: source(module) + "# edit" * (module == edited))
     assert digest(changed) != before[0] and digest(unchanged) == before[1]
+
+
+def test_slurm_through_a_stand_in_sbatch(tiny, tmp_path, expected, monkeypatch):
+    pytest.importorskip("dask_jobqueue")
+    scripts = {
+        "sbatch": 'cp "$1" "$1.job"; setsid bash "$1.job" >/dev/null 2>&1 & echo $!',
+        "scancel": 'kill -- "-$1"; true',
+    }
+    for name, script in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "jobqueue.yaml").write_text(
+        "jobqueue: {slurm: {cores: 1, memory: 8GB, scheduler-options: {host: 127.0.0.1, dashboard_address: '127.0.0.1:0'}}}"
+    )
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("DASK_CONFIG", str(tmp_path / "jobqueue.yaml"))
+    options = ["--dose", 0.1, "--methods", "redcnn", "--scheduler", "slurm", "--workers", 2]
+    assert start(tiny, tmp_path / "cache", tmp_path / "out", *options).wait(120) == 0
+    pd.testing.assert_series_equal(psnr(tmp_path / "out"), expected, atol=0.01, rtol=0)

@@ -87,7 +87,7 @@ def test_the_fingerprint_covers_the_test_and_not_the_training(tmp_path):
         "[perfusion]\nframes = 20",
     ]
     assert {fingerprint_of(written(tmp_path, text)) for text in same} == {fingerprint_of("quick")}
-    assert len({fingerprint_of(written(tmp_path, text)) for text in ["", *other]}) == 1 + len(other)
+    assert len({fingerprint_of(written(tmp_path, text)) for text in [same[0], *other]}) == 1 + len(other)
 
 
 def test_a_protocol_as_editors_save_it(tmp_path):
@@ -108,6 +108,8 @@ def test_a_protocol_as_editors_save_it(tmp_path):
         ("format_version = 2", "upgrade"),
         ("extends = 'mine.toml'", "extends itself"),
         ("doses = [", "not valid TOML"),
+        ("", "is empty"),
+        ("scanner.views = '360'", "views.*valid integer"),
     ],
 )
 def test_mistakes_are_named(tmp_path, text, message):

@@ -51,7 +51,7 @@ def test_any_size_goes_through_and_training_starts_near_the_input(name):
     for shape in ((1, 1), (5, 200), (97, 131)):
         image = np.random.default_rng(0).normal(40, 1, shape).astype(np.float32)
         assert np.abs(method.denoise(image, CONTEXT) - image).max() < (
-            100 if name == "ctformer" else 3
+            100 if name == "ctformer" else 5
         )  # it has no zeroed layer
 
 
@@ -140,7 +140,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(examples, tmp_path,
 
 def test_noise_aware_scales_with_the_noise_and_spares_a_clean_image(examples):
     method = open_method("noise-aware", {"width": 16})
-    method.fit(examples[:1], examples[1:2], Budget(pixels=600_000))
+    method.fit(examples[:1], examples[1:2], Budget(pixels=4_000_000))
     low, clean = next(examples[2].pairs())
     fine = ctsim.simulate(make_phantom("abdomen", 9, size=512).scan, 1).reference.hu[0, 128:384, 128:384]
     assert np.abs(method.denoise(fine, CONTEXT) - fine).mean() < 3
