@@ -142,7 +142,8 @@ def test_slurm_through_a_stand_in_sbatch(tiny, tmp_path, expected, monkeypatch):
         (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
         (tmp_path / name).chmod(0o755)
     (tmp_path / "jobqueue.yaml").write_text(
-        "jobqueue: {slurm: {cores: 1, memory: 8GB, scheduler-options: {host: 127.0.0.1, dashboard_address: '127.0.0.1:0'}}}"
+        "jobqueue: {slurm: {cores: 1, memory: 8GB, "
+        "scheduler-options: {host: 127.0.0.1, dashboard_address: '127.0.0.1:0'}}}"
     )
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("DASK_CONFIG", str(tmp_path / "jobqueue.yaml"))
