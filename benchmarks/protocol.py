@@ -22,7 +22,6 @@ def _ordered(window: tuple[float, float]) -> tuple[float, float]:
 
 
 Dose = Annotated[float, Field(gt=0, le=1)]
-Count = Annotated[int, Field(ge=0, le=100_000)]
 Some = Annotated[int, Field(ge=1, le=100_000)]
 Side = Annotated[int, Field(ge=64, le=2048)]
 Crop = Annotated[int, Field(ge=48, le=8192)] | Literal["none"]

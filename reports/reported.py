@@ -1,7 +1,6 @@
 """Figures as the two papers report them. They are shown only in columns marked so."""
 
 # Paper A (DFCNN). Each row is SSIM, PSNR, GMSD, FSIM, VIF.
-METRICS = ("ssim", "psnr", "gmsd", "fsim", "vif")
 MAYO = {
     "ldct": (0.8585, 30.2805, 0.0876, 0.9452, 0.4643),
     "bm3d": (0.9110, 33.2346, 0.0625, 0.9616, 0.5225),
