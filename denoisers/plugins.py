@@ -31,7 +31,9 @@ _parked: dict[str, dict[str, ModuleType]] = {}
 
 def is_users_file(path: str) -> bool:
     """Whether a file is neither part of Python, of an installed library, nor of the suite."""
-    return not os.path.realpath(path).startswith((*_LIBRARIES, *_SUITE, "/proc/", "/sys/", "/dev/", "/usr/", "/etc/"))
+    real = os.path.realpath(path)
+    installed = {"site-packages", "dist-packages"} & set(Path(real).parts)
+    return not installed and not real.startswith((*_LIBRARIES, *_SUITE, "/proc/", "/sys/", "/dev/", "/usr/", "/etc/"))
 
 
 def is_suite_file(path: str) -> bool:
@@ -48,20 +50,29 @@ def importable(spec: Spec) -> Iterator[None]:
         return
     before, path, bytecode = set(sys.modules), list(sys.path), sys.dont_write_bytecode
     sys.modules.update(_parked.get(spec.source, {}))
-    sys.path.insert(0, str(Path(spec.source).parent))
+    home = str(Path(spec.source).parent)
+    sys.path.insert(0, home)
     sys.dont_write_bytecode = True  # a quick edit can leave a file's time and size, and so its bytecode, unchanged
     try:
         yield
     finally:
-        own = [name for name in set(sys.modules) - before if _is_own(sys.modules[name])]
+        # Only what came from the plug-in's own folders: a compiled library cannot be imported twice.
+        folders = tuple(os.path.join(os.path.abspath(one), "") for one in {home, *(set(sys.path) - set(path))})
+        own = [name for name in set(sys.modules) - before if _is_own(sys.modules[name], folders)]
         _parked[spec.source] = {name: sys.modules.pop(name) for name in own}
         sys.path[:], sys.dont_write_bytecode = path, bytecode
 
 
-def _is_own(module: ModuleType) -> bool:
+def _is_own(module: ModuleType, folders: tuple[str, ...]) -> bool:
     own = getattr(module, "__dict__", {})  # not getattr, which would wake a lazy module
     places = [own.get("__file__"), *(getattr(own.get("__spec__"), "submodule_search_locations", None) or [])]
-    return any(isinstance(place, str) and os.path.isabs(place) and is_users_file(place) for place in places)
+    return any(
+        isinstance(place, str)
+        and os.path.abspath(place).startswith(folders)
+        and os.path.exists(place)
+        and is_users_file(place)
+        for place in places
+    )
 
 
 def import_object(spec: Spec) -> Any:

@@ -172,3 +172,21 @@ def test_a_newcomer_is_ranked_against_the_baselines_with_no_training(cli, tmp_pa
     scores = pd.read_csv(tmp_path / "out/scores.csv")
     assert {"median", "ldct", "gaussian", "dfcnn", "noise-aware"} <= set(scores.method) and scores.dose.nunique() == 4
     assert not (tmp_path / "out/models").exists() and "noise-aware" in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_library_on_the_path_is_imported_once(tmp_path, monkeypatch):
+    from denoisers.plugins import import_object, importable
+    from denoisers.specs import parse_spec
+
+    for name, text in (
+        ("elsewhere/a_library.py", ""),
+        ("own/a_helper.py", ""),
+        ("own/net.py", "import a_library, a_helper\nf = abs"),
+    ):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path / "elsewhere")
+    spec = parse_spec(f"{tmp_path}/own/net.py:f")
+    with importable(spec):
+        import_object(spec)
+    assert sys.modules.pop("a_library") and "a_helper" not in sys.modules
