@@ -113,11 +113,7 @@ class Graph:
                 "simulate": simulate,
                 "scanner": protocol.perfusion.scanner if subject.series else protocol.scanner,
                 "c_arm": protocol.perfusion.c_arm if subject.series else None,
-                "crop": "none"
-                if subject.series
-                else protocol.training.crop
-                if subject.role == "train"
-                else protocol.scoring.crop,
+                "crop": cohort.crop(subject),
                 "training": subject.role == "train",
                 "window": protocol.scoring.perfusion_window if subject.series else protocol.scoring.window,
                 "seed": protocol.seed,

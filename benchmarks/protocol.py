@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from ctsim.errors import InputError, blame, unknown
+from ctsim.errors import InputError, blame, check_format, unknown
 from ctsim.files import PathArg, read_text
 
 FORMAT_VERSION = 1
@@ -169,8 +169,8 @@ def _read(path: Path, children: tuple[Path, ...]) -> Table:
         table = _lowered(tomllib.loads(read_text(path, 1 << 20)))
     if not table:
         raise InputError("is empty")
-    if isinstance(version := table.get("format_version"), int) and version > FORMAT_VERSION:
-        raise InputError(f"has format version {version}; upgrade the suite to read it")
+    if isinstance(version := table.get("format_version"), int):
+        check_format(version, FORMAT_VERSION)
     if path == FOLDER / "quick.toml":
         return table
     parent = _read(_locate(str(table.pop("extends", "quick")), path.parent), (*children, path.resolve()))

@@ -26,6 +26,12 @@ def check_dose(dose: float) -> float:
     return float(dose)
 
 
+def check_format(version: int, newest: int) -> None:
+    """Refuse a file that a later release wrote."""
+    if version > newest:
+        raise InputError(f"has format version {version}; upgrade the suite to read it")
+
+
 @contextmanager
 def blame(path: str | PathLike[str], failure: str = "cannot be read") -> Iterator[None]:
     """Turn whatever a parser raises on a user's file into one message that names the file."""

@@ -38,6 +38,14 @@ class Rotation:
             return self.clean.at_dose(dose, seed, first_row=self.frames.start)
         return self.clean.at_dose(dose, seed, self.frames.start, self.slices.start)
 
+    def scan_into(self, results: Sequence[np.ndarray], doses: Sequence[float], seed: Any) -> list[Projections]:
+        """Fill its part of the reference and of each dose's images, and return the noisy measurements."""
+        noisy = [self.at_dose(dose, seed) for dose in doses]
+        for result, hu in zip(results, reconstruct_together([self.clean, *noisy]), strict=True):
+            part = result[self.frames, self.slices]
+            part[:] = hu.reshape(part.shape)
+        return noisy
+
 
 def rotations(
     scan: Scan,
@@ -80,10 +88,7 @@ def simulate_doses(
     plane = grid or scan.hu.shape[-2:]
     results = [np.empty((*scan.frames.shape[:2], *plane), np.float32) for _ in range(len(doses) + 1)]
     for rotation in rotations(scan, scanner or Scanner(), grid=grid, device=device, progress=progress):
-        noisy = [rotation.at_dose(dose, seed) for dose in doses]
-        for result, hu in zip(results, reconstruct_together([rotation.clean, *noisy]), strict=True):
-            part = result[rotation.frames, rotation.slices]
-            part[:] = hu.reshape(part.shape)
+        noisy = rotation.scan_into(results, doses, seed)
         for projections in noisy if on_projections else []:
             on_projections(projections)  # type: ignore[misc]
     shape = (*scan.hu.shape[:-2], *plane)

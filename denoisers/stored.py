@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ctsim.errors import InputError, blame
+from ctsim.errors import InputError, blame, check_format
 from ctsim.files import PathArg, read_json, write_json
 from denoisers.method import Method, open_method
 from denoisers.specs import Spec, parse_spec
@@ -26,8 +26,7 @@ def read_card(folder: Path) -> dict[str, Any]:
     """A stored method's description."""
     with blame(folder / CARD):
         card = read_json(folder / CARD)
-        if card["format_version"] > FORMAT_VERSION:
-            raise InputError(f"has format version {card['format_version']}; upgrade the suite to read it")
+        check_format(card["format_version"], FORMAT_VERSION)
         return card
 
 

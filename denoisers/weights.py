@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from ctsim.errors import InputError, blame
+from ctsim.errors import InputError, blame, check_format
 from ctsim.files import PathArg, atomic
 
 FORMAT_VERSION = 1
@@ -39,8 +39,7 @@ def load_weights(network: nn.Module, path: Path) -> dict[str, Any]:
         else:
             saved = torch.load(path, weights_only=True, map_location="cpu")
             state = next((saved[key] for key in WRAPPERS if isinstance(saved.get(key), Mapping)), saved)
-        if declared.get("format_version", 1) > FORMAT_VERSION:
-            raise InputError(f"has format version {declared['format_version']}; upgrade the suite to read it")
+        check_format(declared.get("format_version", 1), FORMAT_VERSION)
         own = network.state_dict()
         for prefix in PREFIXES:
             if state.keys() != own.keys() and all(name.startswith(prefix) for name in state):

@@ -13,8 +13,8 @@ def answers(results: Results, names: Names) -> list[str]:
     for dose, rows in by_dose(scores):
         ranking = rank(names.entries(rows), "psnr", results.run["data"])
         best, *_ = order = list(ranking.means)
-        gain, ties = ranking.means[best].mean - ranking.means["ldct"].mean, ranking.tied_with(best)
-        unjudged = any(best in pair and verdict == "not compared" for pair, (*_, verdict) in ranking.pairs.items())
+        gain, ties = ranking.means[best].mean - ranking.means["ldct"].mean, ranking.others(best, "tied")
+        unjudged = ranking.others(best, "not compared")
         line = f"At {percent(dose)} dose, {best} has the highest mean PSNR, {gain:.2f} dB over ldct"
         if not ranking.testable:
             line += "; there are too few independent subjects to tell whether it is the best."

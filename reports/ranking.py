@@ -35,15 +35,10 @@ class Ranking:
             zip(self.scores, itertools.accumulate((1 + beaten[label] for label in self.scores), max), strict=True)
         )
 
-    def tied_with(self, label: str) -> list[str]:
-        """The entries that cannot be told from it."""
-        return [
-            other
-            for pair, (*_, verdict) in self.pairs.items()
-            if label in pair and verdict == "tied"
-            for other in pair
-            if other != label
-        ]
+    def others(self, label: str, verdict: str) -> list[str]:
+        """The entries whose comparison with this one has that verdict."""
+        pairs = (pair for pair, (*_, found) in self.pairs.items() if label in pair and found == verdict)
+        return [other for pair in pairs for other in pair if other != label]
 
 
 def rank(entries: dict[str, pd.DataFrame], column: str, data: dict[str, Any]) -> Ranking:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctsim.errors import InputError, blame
+from ctsim.errors import InputError, blame, check_format
 from ctsim.files import PathArg, read_json, write_json, write_text
 from reports.folder import RUN_FILE
 
@@ -95,8 +95,7 @@ def read_results(folder: PathArg) -> Results:
         raise InputError(f"{folder}: is not a results folder: it has no {RUN_FILE}")
     with blame(folder / RUN_FILE):
         run = read_json(folder / RUN_FILE)
-        if run["format_version"] > FORMAT_VERSION:
-            raise InputError(f"has format version {run['format_version']}; upgrade the suite to read it")
+        check_format(run["format_version"], FORMAT_VERSION)
         run.pop("files", None)
     frames = {}
     for name, key in KEYS.items():

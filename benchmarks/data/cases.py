@@ -30,6 +30,12 @@ class Case:
         """Which of its slices are used."""
         return self.facts["scored"]
 
+    @property
+    def doses(self) -> list[float]:
+        """The doses at which it has images, lowest first."""
+        names = (file.stem.partition("-")[2] for file in self.folder.glob(f"{self.number}-[01]*.npy"))
+        return sorted(float(name) for name in names if "-" not in name)
+
     def file(self, name: str | float, suffix: str = ".npy") -> Path:
         """The file of a named array, or of the images at a dose."""
         return self.folder / f"{self.number}-{name}{suffix}"

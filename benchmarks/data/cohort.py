@@ -4,7 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from benchmarks.protocol import Protocol
 from ctsim.errors import InputError
@@ -96,15 +96,15 @@ class Cohort:
             cases[-1]["stop"] = min(z + 2, len(parts[n]["hashes"]))
         return cases
 
+    def crop(self, subject: Subject) -> int | Literal["none"]:
+        """The side of the square that methods get of a subject's images."""
+        if subject.series:
+            return "none"
+        return self.protocol.training.crop if subject.role == "train" else self.protocol.scoring.crop
+
     def pixels(self, subject: Subject) -> tuple[int, int]:
         """How many images of a subject a method gets at one dose, and their pixels in all."""
-        crop = (
-            "none"
-            if subject.series
-            else self.protocol.training.crop
-            if subject.role == "train"
-            else self.protocol.scoring.crop
-        )
+        crop = self.crop(subject)
         if recipe := subject.source.get("phantom"):
             slices = recipe["slices"] if subject.role == "train" or subject.series else recipe["scored_slices"]
             runs = [(recipe.get("frames", 1) * (8 if slices == "all" else slices), [recipe["size"]] * 2)]

@@ -48,10 +48,9 @@ def figures(cases: list[Case], images: Images, dose: float) -> dict[str, Any]:
         for x, y in zip(*pair, strict=True)
     ]
 
-    ladder = sorted(float(file.stem.partition("-")[2]) for file in water.folder.glob("0-[01]*.npy"))
     for background in ("uniform", "anatomy"):
         mine = [case for case in cases[1:] if case.facts["background"].startswith(background) and case.facts["sites"]]
-        found = _detect(mine, images, dose, ladder if background == "uniform" else [])
+        found = _detect(mine, images, dose, water.doses if background == "uniform" else [])
         row |= {f"{background}_{name}" if "equivalent" not in name else name: value for name, value in found.items()}
     return row
 

@@ -16,7 +16,6 @@ from ctsim.io import dicom_read, load
 from ctsim.io.dicom_index import index
 from ctsim.noise_model import estimate_noise
 from ctsim.phantoms import make_phantom
-from ctsim.projections import reconstruct_together
 from ctsim.scan import Scan
 from ctsim.scanner import Scanner
 from ctsim.seeds import derive_seed
@@ -118,10 +117,7 @@ def write_scans(
     """Measure each rotation at each dose, and write the reconstructions and, if asked, the projections."""
     results: dict[Any, np.ndarray] = {key: np.empty(shape, np.float32) for key in ("reference", *doses)}
     for number, rotation in enumerate(scanned):
-        noisy = [rotation.at_dose(dose, names) for dose in doses]
-        for result, hu in zip(results.values(), reconstruct_together([rotation.clean, *noisy]), strict=True):
-            part = result[rotation.frames, rotation.slices]
-            part[:] = hu.reshape(part.shape)
+        noisy = rotation.scan_into(list(results.values()), doses, names)
         if projections:
             spans = {
                 name: [getattr(rotation, name).start, getattr(rotation, name).stop] for name in ("frames", "slices")

@@ -113,13 +113,8 @@ def _misplaced(image: np.ndarray, *originals: np.ndarray) -> str | None:
 
 def _other_noise(errors: np.ndarray, references: np.ndarray, case: Case, dose: float) -> str | None:
     """What is left of the noise tells which exported image an output came from."""
-    doses = sorted(
-        float(name)
-        for file in case.folder.glob(f"{case.number}-[01]*.npy")
-        if "-" not in (name := file.stem.partition("-")[2])
-    )
     left = _unit(errors)
-    likeness = {one: left @ _unit(case.array(one)[:, case.scored] - references).T for one in doses}
+    likeness = {one: left @ _unit(case.array(one)[:, case.scored] - references).T for one in case.doses}
     own = np.diag(likeness[dose])
     for other, table in likeness.items():
         for number in np.flatnonzero(table.max(axis=1) > np.maximum(0.15, 2.5 * own)):

@@ -88,13 +88,7 @@ def _ranking_table(
 ) -> Table:
     rows, plain = [], ranking.scores["ldct"]
     for label, scores in ranking.scores.items():
-        unjudged = [
-            other
-            for pair, (*_, verdict) in ranking.pairs.items()
-            if label in pair and verdict == "not compared"
-            for other in pair
-            if other != label
-        ]
+        unjudged = ranking.others(label, "not compared")
         alone = len(unjudged) and not any(
             label in pair and "ldct" not in pair and verdict != "not compared"
             for pair, (*_, verdict) in ranking.pairs.items()
@@ -108,7 +102,7 @@ def _ranking_table(
                 "Worst subject's gain": Number(float((scores.mean(axis=1) - plain.mean(axis=1)).min()), signed=True)
                 if label != "ldct"
                 else "",
-                "Tied with": ", ".join(ranking.tied_with(label)),
+                "Tied with": ", ".join(ranking.others(label, "tied")),
                 "Not compared with": ", ".join(unjudged),
                 "Setup": setup(entries[label]),
             }
