@@ -1,7 +1,7 @@
 """A float32 vector type for numba, for loops that its vectoriser cannot handle.
 
-The code is plain LLVM vector IR, which is right on any processor. Only the picks and `fraction` name an instruction,
-where AVX-512 has one that is faster than what LLVM finds.
+The code is plain LLVM vector IR, which is right on any processor. Only the picks name an instruction,
+where AVX2 or AVX-512 has one that LLVM does not find.
 """
 
 import operator
@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -23,6 +24,7 @@ _FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 AVX512 = {"+avx512f", "+avx512dq"} <= set(_FEATURES.split(","))
+AVX2 = "+avx2" in _FEATURES.split(",")
 LANES = 16 if AVX512 else 8
 
 _I32 = ir.IntType(32)
@@ -44,6 +46,13 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, front, _FLOATS)
 
 
+def aligned_zeros(size: int) -> np.ndarray:
+    """Float32 zeros that start on a cache line."""
+    memory = np.zeros(size + 16, np.float32)
+    skip = -memory.ctypes.data % 64 // 4
+    return memory[skip : skip + size]
+
+
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
@@ -55,8 +64,8 @@ def _assemble(builder: Any, lane_value: Callable[[Any], Any]) -> Any:
     return result
 
 
-def _call(builder: Any, name: str, *arguments: Any) -> Any:
-    signature = ir.FunctionType(_FLOATS, [argument.type for argument in arguments])
+def _call(builder: Any, name: str, *arguments: Any, returns: Any = _FLOATS) -> Any:
+    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
@@ -92,6 +101,19 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def store_some(typing: Any, array: Any, index: Any, value: Any, bits: Any) -> Any:
+    """The same, for the lanes whose bit is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, *arguments[:2])
+        mask = builder.bitcast(builder.trunc(arguments[3], ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
+        parts = arguments[2], builder.bitcast(address, _FLOATS.as_pointer()), _I32(4), mask
+        _call(builder, f"llvm.masked.store.v{LANES}f32.p0", *parts, returns=ir.VoidType())
+
+    return types.void(array, types.intp, vector, types.int64), emit
+
+
+@intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """One value in every lane."""
     return vector(types.float32), lambda context, builder, _, arguments: _assemble(builder, lambda lane: arguments[0])
@@ -104,106 +126,40 @@ def lane_numbers(typing: Any) -> Any:
 
 
 @intrinsic
-def fraction(typing: Any, value: Any) -> Any:
-    """What is left of non-negative values after their whole part."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if AVX512:  # 9 asks for the part above the floor, with no exceptions
-            options = _I32(9), ir.Constant(_FLOATS, None), ir.IntType(16)(-1), _I32(4)
-            return _call(builder, "llvm.x86.avx512.mask.reduce.ps.512", arguments[0], *options)
-        return builder.fsub(arguments[0], builder.sitofp(builder.fptosi(arguments[0], _INTS), _FLOATS))
-
-    return vector(vector), emit
-
-
-@intrinsic
 def floor(typing: Any, value: Any) -> Any:
     """Each lane rounded down."""
     return vector(vector), lambda _, builder, __, arguments: _call(builder, f"llvm.floor.v{LANES}f32", arguments[0])
 
 
-@intrinsic
-def store_offsets(
-    typing: Any, array: Any, index: Any, base: Any, first: Any, first_stride: Any, second: Any, second_stride: Any
-) -> Any:
-    """Write the int32 values ``base + first·first_stride + second·second_stride``, from whole floats."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total = _spread(builder, arguments[2])
-        for whole, stride in (arguments[3:5], arguments[5:7]):
-            total = builder.add(total, builder.mul(builder.fptosi(whole, _INTS), _spread(builder, stride)))
-        builder.store(
-            total, builder.bitcast(_address(context, builder, array, *arguments[:2]), _INTS.as_pointer()), align=4
-        )
-
-    return types.void(array, types.intp, types.int32, vector, types.int32, vector, types.int32), emit
-
-
-@intrinsic
-def move_offsets(typing: Any, array: Any, source: Any, target: Any, whole: Any) -> Any:
-    """Write at ``target`` the int32 values at ``source`` plus ``whole``."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        given, result = (
-            builder.bitcast(_address(context, builder, array, arguments[0], at), _INTS.as_pointer())
-            for at in arguments[1:3]
-        )
-        builder.store(builder.add(builder.load(given, align=4), builder.fptosi(arguments[3], _INTS)), result, align=4)
-
-    return types.void(array, types.intp, types.intp, vector), emit
+def _permute(builder: Any, window: Any, index: Any) -> Any:
+    if AVX2:
+        return _call(builder, "llvm.x86.avx512.permvar.sf.512" if AVX512 else "llvm.x86.avx2.permps", window, index)
+    within = builder.and_(index, ir.Constant(_INTS, [LANES - 1] * LANES))
+    return _assemble(builder, lambda lane: builder.extract_element(window, builder.extract_element(within, lane)))
 
 
 @intrinsic
 def pick_near(typing: Any, window: Any, position: Any, shift: Any) -> Any:
-    """``window[int(position) + shift]`` in each lane."""
+    """``window[int(position) + shift]`` in each lane. Indices wrap around."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        index = builder.and_(_indices(builder, *arguments[1:]), ir.Constant(_INTS, [LANES - 1] * LANES))
-        if AVX512:
-            return _call(builder, "llvm.x86.avx512.permvar.sf.512", arguments[0], index)
-        return _assemble(
-            builder, lambda lane: builder.extract_element(arguments[0], builder.extract_element(index, lane))
-        )
+        return _permute(builder, arguments[0], _indices(builder, *arguments[1:]))
 
     return vector(vector, vector, types.int32), emit
 
 
 @intrinsic
 def pick(typing: Any, low: Any, high: Any, position: Any, shift: Any) -> Any:
-    """The same from a window of two vectors. Indices wrap around."""
+    """The same from a window of two vectors."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         index = _indices(builder, *arguments[2:])
         if AVX512:
             return _call(builder, "llvm.x86.avx512.vpermi2var.ps.512", arguments[0], index, arguments[1])
-        within = builder.and_(index, ir.Constant(_INTS, [LANES - 1] * LANES))
-        first, second = (
-            _assemble(builder, lambda lane, h=half: builder.extract_element(h, builder.extract_element(within, lane)))  # type: ignore[misc]
-            for half in arguments[:2]
-        )
-        return builder.select(
-            builder.icmp_signed(
-                "==", builder.and_(index, ir.Constant(_INTS, [LANES] * LANES)), ir.Constant(_INTS, None)
-            ),
-            first,
-            second,
-        )
+        beyond = builder.icmp_signed(">=", index, ir.Constant(_INTS, [LANES] * LANES))
+        return builder.select(beyond, _permute(builder, arguments[1], index), _permute(builder, arguments[0], index))
 
     return vector(vector, vector, vector, types.int32), emit
-
-
-@intrinsic
-def gather(typing: Any, array: Any, index: Any, position: Any) -> Any:
-    """``array[index + int(position)]`` in each lane, from memory."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        base = _address(context, builder, array, *arguments[:2])
-        offsets = builder.fptosi(arguments[2], _INTS)
-        return _assemble(
-            builder, lambda lane: builder.load(builder.gep(base, [builder.extract_element(offsets, lane)]))
-        )
-
-    return vector(array, types.intp, vector), emit
 
 
 @intrinsic
@@ -255,17 +211,33 @@ def step(typing: Any, value: Any, edge: Any) -> Any:
 
 
 @intrinsic
-def largest(typing: Any, value: Any) -> Any:
-    """The largest of the lanes."""
+def unless_negative(typing: Any, test: Any, value: Any, otherwise: Any) -> Any:
+    """``value`` in each lane, or ``otherwise`` where ``test`` is negative."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values, half = arguments[0], LANES // 2
-        while half:
-            others = builder.shuffle_vector(values, values, ir.Constant(_INTS, [n ^ half for n in range(LANES)]))
-            values, half = builder.select(builder.fcmp_ordered(">", values, others), values, others), half // 2
-        return builder.extract_element(values, _I32(0))
+        return builder.select(builder.fcmp_ordered(">=", arguments[0], ir.Constant(_FLOATS, None)), *arguments[1:])
 
-    return types.float32(vector), emit
+    return vector(vector, vector, vector), emit
+
+
+def _extreme(builder: Any, comparison: str, values: Any) -> Any:
+    half = LANES // 2
+    while half:
+        others = builder.shuffle_vector(values, values, ir.Constant(_INTS, [n ^ half for n in range(LANES)]))
+        values, half = builder.select(builder.fcmp_ordered(comparison, values, others), values, others), half // 2
+    return builder.extract_element(values, _I32(0))
+
+
+@intrinsic
+def largest(typing: Any, value: Any) -> Any:
+    """The largest of the lanes."""
+    return types.float32(vector), lambda _, builder, __, arguments: _extreme(builder, ">", arguments[0])
+
+
+@intrinsic
+def smallest(typing: Any, value: Any) -> Any:
+    """The smallest of the lanes."""
+    return types.float32(vector), lambda _, builder, __, arguments: _extreme(builder, "<", arguments[0])
 
 
 def _define(operation: Any, instruction: str) -> None:

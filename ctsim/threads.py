@@ -17,7 +17,9 @@ kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
 bare_kernel: Callable[[Callable[..., Any]], Any] = numba.njit(  # type: ignore[call-overload]
     cache=True, nogil=True, fastmath=_ARITHMETIC, error_model="numpy", _nrt=False
 )
-inline: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always", fastmath=_ARITHMETIC, error_model="numpy")
+inline: Callable[[Callable[..., Any]], Any] = numba.njit(  # type: ignore[call-overload]
+    forceinline=True, fastmath=_ARITHMETIC, error_model="numpy", _nrt=False
+)
 
 _count: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 

@@ -11,8 +11,7 @@ import cv2
 import numpy as np
 import scipy.fft
 
-from ctsim.cpu.columns import aligned_zeros
-from ctsim.lanes import LANES, load, maximum, splat, step, store
+from ctsim.lanes import LANES, aligned_zeros, load, maximum, splat, step, store
 from ctsim.threads import each, inline, kernel, spans
 from denoisers.block_matching import ACROSS, BLOCK, REACH, STEP, bordered, match_row
 

@@ -3,8 +3,7 @@
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ctsim.cpu.columns import aligned_zeros
-from ctsim.lanes import LANES, bits_below, largest, load, lowest_bit, maximum, splat, step, store
+from ctsim.lanes import LANES, aligned_zeros, bits_below, largest, load, lowest_bit, maximum, splat, step, store
 from ctsim.threads import bare_kernel, each, spans
 
 CHUNK = 96  # signals whose correlations stay in the cache

@@ -1,29 +1,18 @@
 """FDK's filtering and voxel-driven backprojection."""
 
-import math
+from itertools import product
 
 import numpy as np
 
-from ctsim.cpu.columns import (
-    LEFT,
-    RIGHT,
-    STEP,
-    STRIP,
-    F,
-    Layout,
-    add_strip,
-    aligned_zeros,
-    pack,
-    strip_scratch,
-    whole_vectors,
-)
+from ctsim.cpu.strips import GAIN, PAIRS, PLACE, STEP, STRIP, F, Planes, Scratch, add_strip
 from ctsim.filters import RampFilter
 from ctsim.geometry import ConeBeam, Shape, centres
-from ctsim.lanes import LANES, floor, lane_numbers, largest, load, maximum, minimum, splat, store, store_offsets
+from ctsim.lanes import LANES, aligned_zeros, load, splat, store
 from ctsim.scan import Spacing
 from ctsim.threads import bare_kernel, each, spans
 
-TILE = 16  # voxel columns to a side that share the detector columns in the cache
+DOWN, ACROSS = LANES // 4, 4  # the tile of voxels in a vector's lanes
+BLOCK = 32, 64  # voxels whose tiles share the detector's rows in the cache
 BATCH_BYTES = 256 << 20  # filtered views held at a time
 FILTER_VALUES = 1 << 16  # detector values filtered at a time, to stay in the cache
 
@@ -40,99 +29,69 @@ def reconstruct(
     """See :func:`ctsim.fdk`."""
     nz, ny, nx = shape
     rows, views, columns = sinogram.shape
-    ys = (centres(ny, spacing_mm[1]) + centre_mm[0]).astype(np.float32)
-    xs = (centres(nx, spacing_mm[2]) + centre_mm[1]).astype(np.float32)
-    orbit = geometry.source_origin_mm
-    row_step = spacing_mm[0] * geometry.magnification / geometry.detector_pixel_mm[0]
-    per_mm = geometry.magnification / geometry.detector_pixel_mm[1]
-    layout = Layout.plan(rows, nz, row_step * orbit / (orbit - math.hypot(abs(ys).max(), abs(xs).max())), planar)
+    # Each lane's place, with the last voxel repeated to fill the tiles.
+    ys = np.pad(centres(ny, spacing_mm[1]) + centre_mm[0], (0, -ny % DOWN), "edge").repeat(ACROSS).astype(F)
+    xs = np.pad(centres(nx, spacing_mm[2]) + centre_mm[1], (0, -nx % ACROSS), "edge").reshape(-1, ACROSS)
+    xs = np.tile(xs, DOWN).ravel().astype(F)
+    row_step, per_mm = np.array([spacing_mm[0], 1]) * geometry.magnification / geometry.detector_pixel_mm
+    scales = F(geometry.source_origin_mm), F(per_mm), F(row_step)
+    volume = np.zeros(shape, F)
 
-    line = (columns + 2) * layout.stride  # an empty column on either side
-    batch = min(views, max(1, BATCH_BYTES // (4 * line * STRIP)) * STRIP)
-    filtered = layout.allocate(batch * (columns + 2))
-    corner = layout.span + layout.stride
-    volume = np.zeros(shape, np.float32)
+    def add_views(batch: slice) -> None:
+        count = batch.stop - batch.start
+        planes, angles = (
+            Planes.empty(count, rows, columns),
+            np.resize(geometry.angles_rad[batch], count + -count % STRIP),
+        )
+        directions = np.sin(angles).astype(F), np.cos(angles).astype(F)
 
-    def add_views(first: int, last: int) -> None:
         def filter_views(some: slice) -> None:
-            planes = ramp.apply(sinogram, slice(first + some.start, first + some.stop))
-            pack(planes, filtered, corner + some.start * line, line, layout.stride)
+            planes.values(some)[:] = ramp.apply(sinogram, slice(batch.start + some.start, batch.start + some.stop))
 
-        def backproject(band: slice) -> None:
-            totals = aligned_zeros(TILE * TILE * whole_vectors(nz))
-            detector = (rows, columns, last - first), (corner, line, layout.stride), (F(orbit), F(per_mm), F(row_step))
-            _backproject(
-                filtered,
-                *detector,
-                sines,
-                cosines,
-                ys[band],
-                xs,
-                layout.mode,
-                *strip_scratch(),
-                totals,
-                volume,
-                band.start,
-            )
+        def backproject(corner: tuple[int, int]) -> None:
+            memory = Scratch.for_planes(planes), aligned_zeros(BLOCK[0] * BLOCK[1] * nz)
+            _backproject(planes, scales, *directions, ys, xs, planar, *memory, volume, *corner)
 
-        angles = np.resize(geometry.angles_rad[first:last], last - first + STRIP)
-        sines, cosines = np.sin(angles).astype(np.float32), np.cos(angles).astype(np.float32)
-        each(filter_views, spans(last - first, max(1, FILTER_VALUES // (rows * columns))))
-        each(backproject, spans(ny, TILE))
+        each(filter_views, spans(count, max(1, FILTER_VALUES // (rows * columns))))
+        each(backproject, product(range(0, ny, BLOCK[0]), range(0, nx, BLOCK[1])))
 
-    for some in spans(views, batch):
-        add_views(some.start, some.stop)
+    # Separate images take all their views at once, so that no image's rounding depends on how many there are.
+    for batch in spans(views, views if planar else max(1, BATCH_BYTES // (4 * rows * columns * STRIP)) * STRIP):
+        add_views(batch)
     return volume
 
 
 @bare_kernel
 def _backproject(
-    filtered: np.ndarray,
-    counts: tuple[int, int, int],
-    addresses: tuple[int, int, int],
+    planes: Planes,
     scales: tuple[float, float, float],
     sines: np.ndarray,
     cosines: np.ndarray,
     ys_mm: np.ndarray,
     xs_mm: np.ndarray,
-    mode: int,
-    offsets: np.ndarray,
-    table: np.ndarray,
+    planar: bool,
+    scratch: Scratch,
     totals: np.ndarray,
     volume: np.ndarray,
-    first_y: int,
+    top: int,
+    left: int,
 ) -> None:
-    rows, columns, views = counts
-    corner, line, stride = addresses
-    orbit, columns_per_mm, row_step = scales
-    nz, depth = volume.shape[0], len(totals) // (TILE * TILE)
-    middle, edge = F((columns - 1) / 2), F(columns)
-
-    for block in range(0, len(xs_mm), TILE):
-        count = min(TILE, len(xs_mm) - block)
-        totals[:] = 0
-        for strip in range(0, views, STRIP):
-            terms, base = min(STRIP, views - strip), np.int32(corner + strip * line)
-            for j in range(len(ys_mm)):
-                for i in range(count):
-                    x, y, widest = splat(xs_mm[block + i]), splat(ys_mm[j]), splat(F(0))
-                    for k in range(0, STRIP, LANES):
-                        sin, cos = load(sines, strip + k), load(cosines, strip + k)
+    (orbit, columns_per_mm, row_step), (nz, ny, nx), table = scales, volume.shape, scratch.table
+    middle, height, width = splat(F(planes.width - 1) / F(2)), min(BLOCK[0], ny - top), min(BLOCK[1], nx - left)
+    for pair in range(0, (nz + 1) // 2, PAIRS):
+        for strip in range(0, len(sines), STRIP):
+            for i in range(0, width, ACROSS):
+                for j in range(0, height, DOWN):
+                    x, y = load(xs_mm, (left + i) * DOWN), load(ys_mm, (top + j) * ACROSS)
+                    for k in range(STRIP):
+                        sin, cos = splat(sines[np.uintp(strip + k)]), splat(cosines[np.uintp(strip + k)])
                         zoom = splat(orbit) / (splat(orbit) - x * sin + y * cos)
-                        position = splat(middle) + (x * cos + y * sin) * zoom * splat(columns_per_mm)
-                        position = minimum(maximum(position, splat(F(-1))), splat(edge))
-                        whole = minimum(floor(position), splat(edge - F(1)))
-                        right = (position - whole) * zoom * zoom
-                        store(table, RIGHT + k, right)
-                        store(table, LEFT + k, zoom * zoom - right)
-                        store(table, STEP + k, zoom * splat(row_step))
-                        widest = maximum(widest, zoom)
-                        store_offsets(offsets, k, base + k * line, lane_numbers(), line, whole, stride)
-                    at = (j * TILE + i) * depth
-                    add_strip(
-                        filtered, rows, stride, offsets, table, terms, largest(widest) * row_step, nz, mode, totals, at
-                    )
-        for z in range(nz):
-            for j in range(len(ys_mm)):
-                for i in range(count):
-                    volume[z, first_y + j, block + i] += totals[(j * TILE + i) * depth + z]
+                        store(table, PLACE + k * LANES, middle + (x * cos + y * sin) * splat(columns_per_mm) * zoom)
+                        store(table, GAIN + k * LANES, zoom * zoom)
+                        store(table, STEP + k * LANES, zoom * splat(row_step))
+                    add_strip(planes, strip, scratch, nz, pair, planar, totals, (i * BLOCK[0] + j * ACROSS) * nz)
+    for z in range(nz):
+        for j in range(height):
+            line, first = volume[z, top + j, left:], j // DOWN * LANES * nz + z * LANES + j % DOWN * ACROSS
+            for i in range(width):
+                line[np.uintp(i)] += totals[np.uintp(first + i // ACROSS * ACROSS * BLOCK[0] * nz + i % ACROSS)]

@@ -1,165 +1,146 @@
 """Joseph's projector: a ray takes one interpolated sample in each plane across its main direction."""
 
+from itertools import product
+
 import numpy as np
 
-from ctsim.cpu.columns import (
-    LEFT,
-    RIGHT,
-    STEP,
-    STRIP,
-    F,
-    Layout,
-    add_strip,
+from ctsim.cpu.strips import GAIN, PAIRS, PLACE, STEP, STRIP, F, Planes, Scratch, add_strip
+from ctsim.geometry import ConeBeam
+from ctsim.lanes import (
+    LANES,
     aligned_zeros,
-    pack,
-    strip_scratch,
-    whole_vectors,
+    bits_below,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+    store,
+    store_some,
+    unless_negative,
 )
-from ctsim.geometry import ConeBeam, corner_radius_mm
-from ctsim.lanes import LANES, floor, lane_numbers, maximum, minimum, splat, store, store_offsets
 from ctsim.scan import Spacing
-from ctsim.threads import bare_kernel, each, spans
+from ctsim.threads import bare_kernel, each, spans, thread_count
 
-VIEWS, COLUMNS = 8, 32  # rays traced together, so that the voxels of a strip stay in the cache
+VIEWS = 16  # traced together, so that the voxels of a strip stay in the cache
+# For each view, vectors that say where its rays cross the middle plane, how far apart their rows are there, what both
+# gain from plane to plane, and the share of a ray between two planes.
+_SIDE, _SLOPE, _STEP, _GROWTH, _SHARE, _RAY = (part * LANES for part in range(6))
 
 
 def project(mu: np.ndarray, spacing_mm: Spacing, geometry: ConeBeam, planar: bool) -> np.ndarray:
     """See :func:`ctsim.project`."""
-    nz, ny, nx = mu.shape
-    rows = nz if planar else geometry.detector_shape[0]
-    row_step = geometry.detector_pixel_mm[0] / spacing_mm[0]
-    furthest_mm = geometry.source_origin_mm + corner_radius_mm(mu.shape, spacing_mm) + max(spacing_mm[1:])
-    layout = Layout.plan(nz, rows, row_step * furthest_mm / geometry.source_detector_mm, planar)
+    heights = np.zeros(len(mu)) if planar else geometry.rows_mm
+    sinogram = np.empty((len(heights), geometry.views, geometry.detector_shape[1]), np.float32)
+    columns = np.pad(geometry.columns_mm, (0, LANES), "edge")
+    lengths = np.sqrt(geometry.source_detector_mm**2 + columns**2 + heights[:, None] ** 2).astype(F)
+    solid = np.asarray(mu.any(axis=0))
+    pieces = -(-8 * thread_count() * VIEWS // geometry.views)  # of each view, so that every thread has work
+    width = -(-sinogram.shape[2] // (pieces * LANES)) * LANES
+    parts = list(product(spans(geometry.views, VIEWS), spans(sinogram.shape[2], width)))
 
-    # A border of empty columns lets a ray fade out across the volume's edge.
-    volume = layout.allocate((ny + 2) * (nx + 2))
-    line = (nx + 2) * layout.stride
-    corner = layout.span + line + layout.stride
-    each(lambda ys: pack(mu[:, ys], volume, corner + ys.start * line, line, layout.stride), spans(ny, 32))
+    def add_rays_along_y(turns: int) -> None:
+        turned, angles = np.rot90(mu, turns, (1, 2)), geometry.angles_rad - turns * np.pi / 2
+        nz, ny, nx = turned.shape
+        planes, filled = Planes.empty(ny, nz, nx), _filled_spans(np.rot90(solid, turns))
+        each(lambda ys: np.copyto(planes.values(ys), turned[:, ys]), spans(ny, 32))
+        sizes = spacing_mm[1 + turns], spacing_mm[2 - turns], geometry.detector_pixel_mm[0] / spacing_mm[0]
+        scales = tuple(map(F, (geometry.source_origin_mm, geometry.source_detector_mm, *sizes, (ny - 1) / 2)))
+        detector = columns.astype(F), lengths
 
-    filled = _filled_spans(mu)
-    sinogram = np.empty((rows, geometry.views, geometry.detector_shape[1]), np.float32)
-    angles, columns = geometry.angles_rad, geometry.columns_mm
-    heights = np.zeros(rows) if planar else geometry.rows_mm
-    distances = float(geometry.source_origin_mm), float(geometry.source_detector_mm)
+        def trace(part: tuple[slice, slice]) -> None:
+            views, some = part
+            directions = np.sin(angles[views]).astype(F), np.cos(angles[views]).astype(F)
+            totals, scratch = aligned_zeros(VIEWS * len(heights) * LANES), Scratch.for_planes(planes)
+            memory = scratch, aligned_zeros(VIEWS * _RAY), np.zeros(VIEWS, np.int64), totals
+            _trace(
+                planes,
+                filled,
+                scales,
+                *directions,
+                *detector,
+                planar,
+                *memory,
+                sinogram,
+                views.start,
+                some.start,
+                some.stop,
+            )
 
-    def trace(views: slice) -> None:
-        totals = aligned_zeros(VIEWS * COLUMNS * whole_vectors(rows))
-        # At plane i a ray is `side + i·slope` voxels across, and its rows are `step + i·growth` voxels apart.
-        # `lines` holds those four and the share of the ray between planes; `limits` its planes and two strides.
-        scratch = *strip_scratch(), np.zeros((VIEWS * COLUMNS, 5)), np.zeros((VIEWS * COLUMNS, 4), np.int64)
-        grid = (nz, ny, nx), spacing_mm[1:], (corner, line, layout.stride)
-        _trace(
-            volume,
-            *grid,
-            distances,
-            angles[views],
-            columns,
-            heights,
-            row_step,
-            layout.mode,
-            filled,
-            scratch,
-            totals,
-            sinogram,
-            views.start,
-        )
+        each(trace, parts)
 
-    each(trace, spans(geometry.views, VIEWS))
+    add_rays_along_y(0)
+    add_rays_along_y(1)  # the others run along y once the whole scene has had a quarter turn
     return sinogram
 
 
-def _filled_spans(mu: np.ndarray) -> np.ndarray:
-    """For each strip of planes of constant y, then of constant x: the open interval across that is not empty."""
-    solid = np.asarray(mu.any(axis=0))
-    found = np.zeros((2, -(-max(solid.shape) // STRIP), 2), np.float32)
-    for spans_of, planes in zip(found, (solid, solid.T), strict=True):
-        for span, strip in zip(spans_of, spans(len(planes), STRIP), strict=False):
-            across = np.flatnonzero(planes[strip].any(axis=0))
-            span[:] = (across[0] - 1, across[-1] + 1) if len(across) else (1e9, -1e9)
-    return found
+def _filled_spans(solid: np.ndarray) -> np.ndarray:
+    """For each strip, the open interval across it that is not empty."""
+    strips = np.logical_or.reduceat(solid, np.arange(0, len(solid), STRIP))
+    found = np.stack([strips.argmax(axis=1) - 1, strips.shape[1] - strips[:, ::-1].argmax(axis=1)], axis=1)
+    return np.where(strips.any(axis=1, keepdims=True), found, (1e30, -1e30)).astype(F)
 
 
 @bare_kernel
 def _trace(
-    volume: np.ndarray,
-    shape: tuple[int, int, int],
-    pixel_mm: tuple[float, float],
-    addresses: tuple[int, int, int],
-    distances_mm: tuple[float, float],
-    angles: np.ndarray,
-    columns_mm: np.ndarray,
-    heights_mm: np.ndarray,
-    row_step: float,
-    mode: int,
+    planes: Planes,
     filled: np.ndarray,
-    scratch: tuple[np.ndarray, ...],
+    scales: tuple[float, ...],
+    sines: np.ndarray,
+    cosines: np.ndarray,
+    columns_mm: np.ndarray,
+    lengths_mm: np.ndarray,
+    planar: bool,
+    scratch: Scratch,
+    rays: np.ndarray,
+    chosen: np.ndarray,
     totals: np.ndarray,
     sinogram: np.ndarray,
     first_view: int,
+    first_column: int,
+    end_column: int,
 ) -> None:
-    nz, ny, nx = shape
-    dy, dx = pixel_mm
-    corner, line, stride = addresses
-    orbit, distance = distances_mm
-    rows, rays = len(heights_mm), VIEWS * COLUMNS
-    depth = len(totals) // rays
-    offsets, table, lines, limits = scratch
+    orbit, distance, dy, dx, row_step, middle = scales
+    (rows, views, columns), table, zero = sinogram.shape, scratch.table, splat(F(0))
+    for block in range(first_column, end_column, LANES):
+        count = min(LANES, columns - block)
+        for view in range(len(sines)):
+            u, sin, cos = load(columns_mm, block), splat(sines[view]), splat(cosines[view])
+            run_x, run_y = (u * cos - splat(distance) * sin) * splat(dy), (u * sin + splat(distance) * cos) * splat(dx)
+            lead = run_y * run_y * splat(F(1.00001)) - run_x * run_x  # a ray on the diagonal belongs to both turns
+            chosen[view] = ~bits_below(lead, zero) & ((1 << count) - 1)
+            if chosen[view]:
+                u = unless_negative(lead, u, splat(columns_mm[block + lowest_bit(chosen[view])]))
+                share, ray = splat(dy) / (u * sin + splat(distance) * cos), view * _RAY
+                side = u * share * splat(orbit / (dx * dy)) + splat(F(planes.width - 1) / F(2))
+                store(rays, ray + _SIDE, side)
+                store(rays, ray + _SLOPE, (u * cos - splat(distance) * sin) * share / splat(dx))
+                store(rays, ray + _STEP, cos * share * splat(row_step * orbit / dy))
+                store(rays, ray + _GROWTH, share * splat(row_step))
+                store(rays, ray + _SHARE, maximum(share, zero - share))
+                for row in range(rows):
+                    store(totals, (view * rows + row) * LANES, zero)
 
-    for block in range(0, len(columns_mm), COLUMNS):
-        count = min(COLUMNS, len(columns_mm) - block)
-        limits[:] = 0
-        totals[:] = 0
-        for view in range(len(angles)):
-            sin, cos = np.sin(angles[view]), np.cos(angles[view])
-            source_x, source_y = orbit * sin / dx + (nx - 1) / 2, -orbit * cos / dy + (ny - 1) / 2
-            for column in range(count):
-                u, ray = columns_mm[block + column], view * COLUMNS + column
-                run_x, run_y = (u * cos - distance * sin) / dx, (u * sin + distance * cos) / dy
-                if abs(run_x) > abs(run_y):
-                    origin, run, across, drift, planes, width = source_x, run_x, source_y, run_y, nx, ny
-                    limits[ray, 2], limits[ray, 3] = stride, line
-                else:
-                    origin, run, across, drift, planes, width = source_y, run_y, source_x, run_x, ny, nx
-                    limits[ray, 2], limits[ray, 3] = line, stride
-                slope = drift / run if abs(drift / run) > 1e-12 else 1e-12
-                side = across - origin * slope
-                enter, leave = (-1 - side) / slope, (width - side) / slope
-                limits[ray, 0] = np.ceil(min(max(min(enter, leave), 0.0), planes))
-                limits[ray, 1] = np.ceil(min(max(max(enter, leave), 0.0), planes))
-                lines[ray, 0], lines[ray, 1] = side, slope
-                lines[ray, 2], lines[ray, 3] = -origin / run * row_step, row_step / run
-                lines[ray, 4] = 1 / abs(run)
+        for pair in range(0, (rows + 1) // 2, PAIRS):
+            for strip in range(len(filled)):
+                plane = splat(F(strip * STRIP) - middle)
+                for view in range(len(sines)):
+                    if not chosen[view]:
+                        continue
+                    slope, growth = load(rays, view * _RAY + _SLOPE), load(rays, view * _RAY + _GROWTH)
+                    side = load(rays, view * _RAY + _SIDE) + plane * slope
+                    steps, last = load(rays, view * _RAY + _STEP) + plane * growth, side + splat(F(STRIP - 1)) * slope
+                    entered = bits_below(splat(filled[strip, 0]), maximum(side, last))
+                    if not entered & bits_below(minimum(side, last), splat(filled[strip, 1])):
+                        continue  # nothing but air
+                    for k in range(STRIP):
+                        store(table, PLACE + k * LANES, side + splat(F(k)) * slope)
+                        store(table, GAIN + k * LANES, splat(F(1)))
+                        store(table, STEP + k * LANES, steps + splat(F(k)) * growth)
+                    add_strip(planes, strip * STRIP, scratch, rows, pair, planar, totals, view * rows * LANES)
 
-        for strip in range(0, max(nx, ny), STRIP):
-            for ray in range(rays):
-                begin = max(strip, limits[ray, 0])
-                terms = min(strip + STRIP, limits[ray, 1]) - begin
-                if terms <= 0:
-                    continue
-                along, sideways = np.int32(limits[ray, 2]), np.int32(limits[ray, 3])
-                edge = F(nx if sideways == stride else ny)
-                side0, slope0 = F(lines[ray, 0] + begin * lines[ray, 1]), F(lines[ray, 1])
-                step0, growth = F(lines[ray, 2] + begin * lines[ray, 3]), F(lines[ray, 3])
-                span, last = filled[0 if sideways == stride else 1, strip // STRIP], side0 + F(terms - 1) * slope0
-                if max(side0, last) <= span[0] or min(side0, last) >= span[1]:
-                    continue  # nothing but air
-                base = np.int32(corner + begin * along)
-                for k in range(0, STRIP, LANES):
-                    plane = lane_numbers() + splat(F(k))
-                    position = minimum(maximum(splat(side0) + plane * splat(slope0), splat(F(-1))), splat(edge))
-                    whole = minimum(floor(position), splat(edge - F(1)))
-                    store(table, RIGHT + k, position - whole)
-                    store(table, LEFT + k, splat(F(1)) - (position - whole))
-                    store(table, STEP + k, splat(step0) + plane * splat(growth))
-                    store_offsets(offsets, k, base, plane, along, whole, sideways)
-                widest = max(step0, step0 + F(terms - 1) * growth)
-                add_strip(volume, nz, sideways, offsets, table, terms, widest, rows, mode, totals, ray * depth)
-
-        for view in range(len(angles)):
-            for row in range(rows):
-                for column in range(count):
-                    ray = view * COLUMNS + column
-                    length = np.sqrt(distance**2 + columns_mm[block + column] ** 2 + heights_mm[row] ** 2)
-                    value = totals[ray * depth + row] * length * lines[ray, 4]
-                    sinogram[row, first_view + view, block + column] = value
+        for view in range(len(sines)):
+            for row in range(rows if chosen[view] else 0):
+                value = load(totals, (view * rows + row) * LANES) * load(rays, view * _RAY + _SHARE)
+                value = value * load(lengths_mm, row * len(columns_mm) + block)
+                store_some(sinogram, (row * views + first_view + view) * columns + block, value, chosen[view])

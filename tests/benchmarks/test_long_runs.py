@@ -118,7 +118,7 @@ def test_a_full_disk_loses_nothing_finished(tiny, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("edited", "changed", "unchanged"),
     [
-        ("ctsim.cpu.columns", "benchmarks.steps.prepare", "reports.statistics"),
+        ("ctsim.cpu.strips", "benchmarks.steps.prepare", "reports.statistics"),
         ("denoisers.training", "benchmarks.steps.methods", "benchmarks.steps.prepare"),
         ("denoisers.layers", "denoisers.dfcnn", "denoisers.dfr"),
         ("benchmarks.metrics.fsim", "benchmarks.steps.scores", "benchmarks.steps.methods"),
