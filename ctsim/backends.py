@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib.util
 import sys
+from typing import Any
 
 from ctsim.errors import InputError, unknown
 
@@ -34,6 +35,16 @@ def resolve_device(device: str | None = None) -> str:
     if device == "cuda" and (reason := _why_no_gpu()):
         raise InputError(f"device 'cuda' was asked for, but there is no usable GPU: {reason}. Use 'cpu'")
     return device
+
+
+def on_gpu(array: Any) -> bool:
+    """Whether this is a tensor in a GPU's memory."""
+    return getattr(array, "is_cuda", False)
+
+
+def to_host(array: Any) -> Any:
+    """A tensor as a NumPy array; anything else as it is."""
+    return array.detach().cpu().numpy() if hasattr(array, "is_cuda") else array
 
 
 def torch_device(device: str | None = None) -> str:

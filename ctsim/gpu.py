@@ -20,40 +20,42 @@ from ctsim.threads import spans
 FILTER_VALUES = 1 << 26  # detector values filtered at a time
 
 
-def project(mu: np.ndarray, spacing_mm: Spacing, geometry: ConeBeam, planar: bool) -> np.ndarray:
+def project(mu: Any, spacing_mm: Spacing, geometry: ConeBeam, planar: bool) -> torch.Tensor:
     """See :func:`ctsim.project`."""
-    volume = _tensor(mu)
+    volume = to_device(mu)
     rows = len(mu) if planar else geometry.detector_shape[0]
     sinogram = volume.new_empty((rows, *geometry.sinogram_shape[1:]))
     _apply(astra.projector3d.direct_FP, volume, sinogram, geometry, mu.shape, spacing_mm, (0, 0), planar)
-    return sinogram.cpu().numpy()
+    return sinogram
 
 
 def reconstruct(
-    sinogram: np.ndarray,
+    sinogram: Any,
     ramp: RampFilter,
     geometry: ConeBeam,
     shape: Shape,
     spacing_mm: Spacing,
     centre_mm: tuple[float, float],
     planar: bool,
-) -> np.ndarray:
+) -> torch.Tensor:
     """See :func:`ctsim.fdk`."""
     rows, views, columns = sinogram.shape
     # ASTRA weights a sample by (voxel volume / pixel area)·(SDD/L)², where FDK wants (SOD/L)².
     scale = np.prod(geometry.detector_pixel_mm) / np.prod(spacing_mm) / geometry.magnification**2
-    redundancy = None if ramp.redundancy is None else _tensor(ramp.redundancy)
-    ramp = RampFilter(_tensor(ramp.cosine), redundancy, _tensor(ramp.response) * float(scale), ramp.length)
-    filtered = _tensor(sinogram)
+    redundancy = None if ramp.redundancy is None else to_device(ramp.redundancy)
+    ramp = RampFilter(to_device(ramp.cosine), redundancy, to_device(ramp.response) * float(scale), ramp.length)
+    given = to_device(sinogram)
+    filtered = torch.empty_like(given) if given is sinogram else given
     for some in spans(views, max(1, FILTER_VALUES // (rows * columns))):
-        filtered[:, some] = ramp.apply(filtered, some, torch.fft)
+        filtered[:, some] = ramp.apply(given, some, torch.fft)
     volume = filtered.new_empty(shape)
     _apply(astra.projector3d.direct_BP, filtered, volume, geometry, shape, spacing_mm, centre_mm, planar)
-    return volume.cpu().numpy()
+    return volume
 
 
-def _tensor(array: np.ndarray) -> torch.Tensor:
-    return torch.tensor(array, device=torch_device("cuda"))
+def to_device(array: Any) -> torch.Tensor:
+    """A copy of an array on the device, or the tensor itself."""
+    return array if isinstance(array, torch.Tensor) else torch.tensor(array, device=torch_device("cuda"))
 
 
 def _apply(

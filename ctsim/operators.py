@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ctsim.backends import resolve_device
+from ctsim.backends import on_gpu, resolve_device, to_host
 from ctsim.errors import InputError
 from ctsim.filters import Kernel, ramp_filter
 from ctsim.geometry import ConeBeam
@@ -15,7 +15,19 @@ from ctsim.scan import check_finite, check_spacing
 from ctsim.tomosipo import as_cone_beam, as_grid
 
 
-def _backend(device: str | None) -> ModuleType:
+def _checked(values: Any, what: str, device: str | None) -> Any:
+    """Finite, contiguous float32 values, left on the GPU if they are there and it is to be used."""
+    if on_gpu(values) and resolve_device(device) == "cuda":
+        values = values.detach().float().contiguous()
+        if values.isfinite().all():
+            return values
+    values = np.ascontiguousarray(to_host(values), np.float32)
+    check_finite(values, what)
+    return values
+
+
+def backend(device: str | None) -> ModuleType:
+    """The module that projects and reconstructs on a device."""
     return importlib.import_module({"cpu": "ctsim.cpu", "cuda": "ctsim.gpu"}[resolve_device(device)])
 
 
@@ -31,7 +43,7 @@ def project(
 
     ``mu`` is attenuation in 1/mm, ``(z, y, x)``. A tomosipo cone may stand for ``geometry``, and a tomosipo volume
     for ``spacing_mm``. With ``planar``, the first axis holds unrelated images, each scanned in the central plane,
-    and the result has one row for each.
+    and the result has one row for each. A CUDA tensor gives a CUDA tensor, without gradients.
 
     >>> beam = ConeBeam(source_origin_mm=500, source_detector_mm=1000, views=4,
     ...                 detector_shape=(1, 1), detector_pixel_mm=(1, 1))
@@ -39,15 +51,15 @@ def project(
     [5.0, 10.0, 5.0, 10.0]
     """
     geometry = as_cone_beam(geometry)
-    mu = np.ascontiguousarray(mu, np.float32)
-    if mu.ndim != 3 or mu.size == 0:
+    mu = _checked(mu, "mu", device)
+    if mu.ndim != 3 or 0 in mu.shape:
         raise InputError(f"mu must be shaped (z, y, x), not {mu.shape}")
-    check_finite(mu, "mu")
     shape, spacing = as_grid(spacing_mm) or (mu.shape, check_spacing(spacing_mm))
     if shape != mu.shape:
         raise InputError(f"mu is shaped {mu.shape}, but its volume geometry is {shape}")
     geometry.check_fits(mu.shape, spacing)
-    return _backend(device).project(mu, spacing, geometry, planar)
+    sinogram = backend(device).project(mu, spacing, geometry, planar)
+    return sinogram if on_gpu(mu) else to_host(sinogram)
 
 
 def fdk(
@@ -66,19 +78,19 @@ def fdk(
 
     ``kernel`` is ``"ramp"``, ``"shepp-logan"``, ``"cosine"`` or ``"hann"``, ending at ``cutoff_per_mm``.
     ``centre_mm`` moves the grid off the axis in ``(y, x)``. A tomosipo volume may stand for ``shape`` and
-    ``spacing_mm``. ``planar`` is as in :func:`project`.
+    ``spacing_mm``. ``planar`` and tensors are as in :func:`project`.
     """
     geometry = as_cone_beam(geometry)
     shape, spacing = as_grid(shape) or (tuple(shape), check_spacing(() if spacing_mm is None else spacing_mm))
     if len(shape) != 3 or not all(isinstance(n, int | np.integer) and n > 0 for n in shape):
         raise InputError(f"shape must be three positive whole numbers (z, y, x), not {shape}")
-    sinogram = np.ascontiguousarray(sinogram, np.float32)
+    sinogram = _checked(sinogram, "the sinogram", device)
     expected = (shape[0], *geometry.sinogram_shape[1:]) if planar else geometry.sinogram_shape
     if sinogram.shape != expected:
         raise InputError(f"the sinogram is shaped {sinogram.shape}, but (rows, views, columns) should be {expected}")
-    check_finite(sinogram, "the sinogram")
     reach = [n + 2 * abs(offset) / size for n, offset, size in zip(shape[1:], centre_mm, spacing[1:], strict=True)]
     geometry.check_fits((shape[0], reach[0], reach[1]), spacing)
     window = Kernel(kernel, cutoff_per_mm) if isinstance(kernel, str) else kernel
     ramp = ramp_filter(geometry, window, planar)
-    return _backend(device).reconstruct(sinogram, ramp, geometry, shape, spacing, centre_mm, planar)
+    mu = backend(device).reconstruct(sinogram, ramp, geometry, shape, spacing, centre_mm, planar)
+    return mu if on_gpu(sinogram) else to_host(mu)

@@ -1,5 +1,6 @@
 """One rotation's data, with all that is needed to add noise to it and to reconstruct it."""
 
+import importlib
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ctsim import noise
+from ctsim.backends import on_gpu, resolve_device, to_host
 from ctsim.errors import InputError
 from ctsim.geometry import ConeBeam, Shape, corner_radius_mm
-from ctsim.operators import fdk, project
+from ctsim.operators import backend, fdk, project
 from ctsim.scan import Spacing
 from ctsim.scanner import Scanner, water_diameter_mm
 from ctsim.seeds import derive_key
@@ -40,8 +42,13 @@ class Projections:
         """Measure these noise-free projections at a share of their photons. ``names`` seed the noise."""
         incident = self.incident_counts * np.float32(dose)
         keys = [derive_key(*names, float(dose), first_row + row) for row in range(len(self.sinogram))]
-        noisy = noise.measure(self.sinogram, incident, self.electronic_variance, keys)
+        source = importlib.import_module("ctsim.gpu_noise") if on_gpu(self.sinogram) else noise
+        noisy = source.measure(self.sinogram, incident, self.electronic_variance, keys)
         return replace(self, sinogram=noisy, incident_counts=incident)
+
+    def on_host(self) -> "Projections":
+        """The same with a NumPy sinogram, if it was kept on the GPU."""
+        return replace(self, sinogram=to_host(self.sinogram))
 
     def cropped(self, rows: slice, columns: slice) -> "Projections":
         """The same data, to be reconstructed on a part of the grid."""
@@ -58,9 +65,8 @@ class Projections:
         """HU by FDK with the scanner's kernel, from these line integrals or from a processed copy of them."""
         given = self.sinogram if sinogram is None else sinogram
         options: dict[str, Any] = {"centre_mm": self.centre_mm, "planar": self.planar, "device": self.device}
-        return self.scanner.to_hu(
-            fdk(given, self.geometry, self.shape, self.spacing_mm, self.scanner.window, **options)
-        )
+        mu = fdk(given, self.geometry, self.shape, self.spacing_mm, self.scanner.window, **options)
+        return to_host(self.scanner.to_hu(mu))
 
     def halves(self) -> tuple[np.ndarray, np.ndarray]:
         """Reconstructions from the even and from the odd views, whose noise is independent."""
@@ -105,11 +111,13 @@ def acquire(
     *,
     grid: tuple[int, int] | None = None,
     device: str | None = None,
+    resident: bool = False,
 ) -> Projections:
     """Noise-free, full-dose projections of the slices ``slab`` of a volume.
 
     With no slab, the first axis holds separate images, each scanned in the central plane. ``grid`` is the ``(y, x)``
-    size of the reconstruction, if the object is sampled more finely than that.
+    size of the reconstruction, if the object is sampled more finely than that. If ``resident``, a sinogram made on a
+    GPU stays there, for :meth:`Projections.at_dose` and :meth:`Projections.reconstruct` alone.
     """
     ny, nx = grid or hu.shape[1:]
     spacing = spacing_mm[0], spacing_mm[1] * hu.shape[1] / ny, spacing_mm[2] * hu.shape[2] / nx
@@ -128,6 +136,8 @@ def acquire(
         margin = math.ceil(reach - (count - 1) / 2)
         mu = scanner.to_mu(hu.take(np.arange(slab.start - margin, slab.stop + margin), axis=0, mode="clip"))
         diameter = water_diameter_mm(mu[margin : margin + count], spacing_mm, scanner.water_per_mm).mean()
+    if resident and resolve_device(device) == "cuda":
+        mu = backend(device).to_device(mu)
     return Projections(
         sinogram=project(mu, spacing_mm, geometry, planar=slab is None, device=device),
         geometry=geometry,
@@ -142,9 +152,9 @@ def acquire(
 
 
 def reconstruct_together(scans: Sequence[Projections]) -> list[np.ndarray]:
-    """Reconstruct several measurements of one object. Planar ones share a pass, at little more than the cost of one."""
+    """Reconstruct several measurements of one object. On a CPU, planar ones share a pass and its geometry."""
     first = scans[0]
-    if not first.planar:
+    if not first.planar or on_gpu(first.sinogram):
         return [scan.reconstruct() for scan in scans]
     stacked = replace(first, shape=(len(scans) * first.shape[0], *first.shape[1:]))
     return np.split(stacked.reconstruct(np.concatenate([scan.sinogram for scan in scans])), len(scans))

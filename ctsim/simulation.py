@@ -54,6 +54,7 @@ def rotations(
     grid: tuple[int, int] | None = None,
     device: str | None = None,
     progress: bool = False,
+    resident: bool = False,
 ) -> Iterator[Rotation]:
     """Scan a volume slab by slab, a series frame by frame, and a lone slice in the central plane."""
     frames, slices = scan.frames.shape[:2]
@@ -63,7 +64,7 @@ def rotations(
         parts = [(one, slab) for one in spans(frames, 1) for slab in slabs(slices, scan.spacing_mm[0])]
     for some, slab in progress_bar(parts, what="scanning", unit="rotation", show=progress):
         images, covered = (scan.frames[some, 0], None) if slices == 1 else (scan.frames[some.start], slab)
-        clean = acquire(images, scan.spacing_mm, scanner, covered, grid=grid, device=device)
+        clean = acquire(images, scan.spacing_mm, scanner, covered, grid=grid, device=device, resident=resident)
         if scan.origin and scan.origin.thickness_mm:
             # Overlapping or spaced slices collect photons by their thickness, not by their distance.
             share = scan.origin.thickness_mm / scan.spacing_mm[0]
@@ -87,10 +88,10 @@ def simulate_doses(
     doses = [check_dose(dose) for dose in doses]
     plane = grid or scan.hu.shape[-2:]
     results = [np.empty((*scan.frames.shape[:2], *plane), np.float32) for _ in range(len(doses) + 1)]
-    for rotation in rotations(scan, scanner or Scanner(), grid=grid, device=device, progress=progress):
+    for rotation in rotations(scan, scanner or Scanner(), grid=grid, device=device, progress=progress, resident=True):
         noisy = rotation.scan_into(results, doses, seed)
         for projections in noisy if on_projections else []:
-            on_projections(projections)  # type: ignore[misc]
+            on_projections(projections.on_host())  # type: ignore[misc]
     shape = (*scan.hu.shape[:-2], *plane)
     origin = None if grid else scan.origin
     reference, *low = (Scan(hu.reshape(shape), rotation.clean.spacing_mm, scan.times_s, origin) for hu in results)

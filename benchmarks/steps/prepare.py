@@ -91,7 +91,7 @@ def prepare(
             scanned = (
                 sweep_rotations(found.object_at, arm, machine, found.grid, device)
                 if arm and found.object_at
-                else rotations(scan, machine, grid=found.grid, device=device)
+                else rotations(scan, machine, grid=found.grid, device=device, resident=True)
             )
             shape = (1 if times is None else len(times), *body[(..., *region)].shape)
             write_scans(
@@ -125,7 +125,7 @@ def write_scans(
             case.facts["rotations"].append(spans | {"description": rotation.clean.describe()})
             for dose, measured in zip(doses, noisy, strict=True):
                 for name in ("sinogram", "incident_counts"):
-                    np.save(case.file(f"{dose}-{name}-{number}"), getattr(measured, name))
+                    np.save(case.file(f"{dose}-{name}-{number}"), getattr(measured.on_host(), name))
     for name, result in results.items():
         np.save(case.file(name), result)
 

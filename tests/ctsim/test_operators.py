@@ -120,6 +120,20 @@ def test_the_back_ends_agree(planar):
     )
 
 
+@pytest.mark.gpu
+def test_tensors_stay_on_the_gpu_and_are_not_changed():
+    import torch
+
+    mu = torch.tensor(lumpy((30, 61, 70)), device="cuda", dtype=torch.float64, requires_grad=True)
+    sinogram = ctsim.project(mu, (1, 1, 1), BEAM)
+    before = sinogram.clone()
+    image = ctsim.fdk(sinogram, BEAM, mu.shape, (1, 1, 1))
+    assert image.is_cuda and torch.equal(sinogram, before)
+    assert np.array_equal(image.cpu(), ctsim.fdk(before.cpu().numpy(), BEAM, mu.shape, (1, 1, 1)))
+    with pytest.raises(InputError, match="NaN"):
+        ctsim.project(mu * torch.nan, (1, 1, 1), BEAM)
+
+
 def slow_backprojection(filtered, beam, shape, spacing):
     z, y, x = np.meshgrid(*map(centres, shape, spacing), indexing="ij")
     total = np.zeros(shape)

@@ -146,3 +146,27 @@ def test_the_command_writes_the_image_and_its_sinogram(cli, tmp_path):
 def test_a_file_that_shadows_a_package_is_named(cli, tmp_path):
     (tmp_path / "denoisers.py").write_text("")
     assert "denoisers.py shadows" in cli("benchmarks.run", "--dose", 0.1, cwd=tmp_path, status=2).stderr
+
+
+def test_noise_on_tensors_is_the_same_noise(device):
+    import torch
+
+    from ctsim import gpu_noise
+
+    sinogram = np.random.default_rng(0).uniform(0, 12, (3, 50, 400)).astype(np.float32)  # down to half a photon
+    settings = np.full((3, 1, 400), 8e4, np.float32), 5.0, [1, 2**63 + 5, 2**64 - 1]
+    ours = gpu_noise.measure(torch.tensor(sinogram, device=device), *settings).cpu().numpy()
+    difference = np.abs(8e4 * (np.exp(-ours) - np.exp(-noise.measure(sinogram, *settings))))
+    assert difference.max() < 1.1 and np.mean(difference > 0.1) < 0.002
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("slices", [1, 20])
+def test_a_scan_kept_on_the_gpu_agrees_with_the_cpu(slices):
+    scan, seen = make_phantom("abdomen", 2, size=256, slices=slices).scan, []
+    (clean, (low,)), (same, (also,)) = (
+        simulate_doses(scan, [0.05], device=one, on_projections=seen.append) for one in ("cpu", "cuda")
+    )
+    assert all(isinstance(one.sinogram, np.ndarray) for one in seen)
+    assert np.linalg.norm(also.hu - low.hu) < 0.005 * np.linalg.norm(low.hu + 1000)
+    assert np.corrcoef((low.hu - clean.hu).ravel(), (also.hu - same.hu).ravel())[0, 1] > 0.99

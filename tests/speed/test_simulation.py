@@ -107,7 +107,7 @@ def test_noise(against):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("slices", [8, 24])
+@pytest.mark.parametrize("slices", [16, 128])
 def test_gpu_four_doses(against, slices):
     import astra
 
@@ -115,7 +115,7 @@ def test_gpu_four_doses(against, slices):
     beam = scanner.geometry(mu.shape, (0.75,) * 3)
 
     def ours():
-        clean = acquire(mu, (0.75,) * 3, scanner, slice(0, slices), device="cuda")
+        clean = acquire(mu, (0.75,) * 3, scanner, slice(0, slices), device="cuda", resident=True)
         return [clean.at_dose(dose, 0).reconstruct() for dose in STANDARD_DOSES]
 
     def plain():
