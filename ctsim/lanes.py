@@ -114,6 +114,17 @@ def store_some(typing: Any, array: Any, index: Any, value: Any, bits: Any) -> An
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring the cache line at flat ``index`` near."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, *arguments)
+        _call(builder, "llvm.prefetch.p0", address, _I32(0), _I32(3), _I32(1), returns=ir.VoidType())
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """One value in every lane."""
     return vector(types.float32), lambda context, builder, _, arguments: _assemble(builder, lambda lane: arguments[0])

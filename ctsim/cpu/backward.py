@@ -31,8 +31,8 @@ def reconstruct(
     rows, views, columns = sinogram.shape
     # Each lane's place, with the last voxel repeated to fill the tiles.
     ys = np.pad(centres(ny, spacing_mm[1]) + centre_mm[0], (0, -ny % DOWN), "edge").repeat(ACROSS).astype(F)
-    xs = np.pad(centres(nx, spacing_mm[2]) + centre_mm[1], (0, -nx % ACROSS), "edge").reshape(-1, ACROSS)
-    xs = np.tile(xs, DOWN).ravel().astype(F)
+    xs = np.pad(centres(nx, spacing_mm[2]) + centre_mm[1], (0, -nx % ACROSS), "edge")
+    xs = np.tile(xs.reshape(-1, ACROSS), DOWN).ravel().astype(F)
     row_step, per_mm = np.array([spacing_mm[0], 1]) * geometry.magnification / geometry.detector_pixel_mm
     scales = F(geometry.source_origin_mm), F(per_mm), F(row_step)
     volume = np.zeros(shape, F)

@@ -119,7 +119,7 @@ def add_strip(
         up, down = 2 * LANES * row, 2 * LANES * (rows - 1 - row)
         upper, upper_too = load(totals, above) + load(sums, up), load(sums, up + LANES)
         lower, lower_too = load(totals, below) + load(sums, down), load(sums, down + LANES)
-        while not planar and row <= min(last, rows - 1):
+        while not planar and row <= last and row < rows:
             up, down, origin = (row + 1) * _ROW, (rows - 1 - row) * _ROW, splat(centre - F(row))
             for k in range(0, _ROW, LANES):
                 part = minimum(maximum(origin + splat(height) * load(table, STEP + k), zero), one)

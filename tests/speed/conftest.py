@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-RATIOS = []
+RATIOS = {}
 
 
 @pytest.fixture
@@ -20,16 +20,8 @@ def against(benchmark, request):
             times.append(time.perf_counter() - start)
         seconds = benchmark.stats.stats.min
         benchmark.extra_info.update(peer=peer_name, peer_seconds=min(times), ratio=min(times) / seconds, target=target)
-        RATIOS.append(
-            (
-                request.node.name.removeprefix("test_"),
-                f"{seconds:.4f}",
-                peer_name,
-                f"{min(times):.4f}",
-                f"{min(times) / seconds:.1f}",
-                target,
-            )
-        )
+        figures = f"{seconds:.4f}", peer_name, f"{min(times):.4f}", f"{min(times) / seconds:.1f}", target
+        RATIOS[request.node.nodeid] = request.node.name.removeprefix("test_"), *figures
         return result, theirs
 
     return compare
@@ -38,6 +30,8 @@ def against(benchmark, request):
 def pytest_terminal_summary(terminalreporter):
     from tabulate import tabulate
 
+    # Where the two results differ, the ratio means nothing.
+    rows = [RATIOS[one.nodeid] for one in terminalreporter.stats.get("passed", []) if one.nodeid in RATIOS]
     terminalreporter.write_line(
-        tabulate(RATIOS, ["work", "ours, s", "peer", "peer, s", "ratio", "target"], disable_numparse=True)
+        tabulate(rows, ["work", "ours, s", "peer", "peer, s", "ratio", "target"], disable_numparse=True)
     )

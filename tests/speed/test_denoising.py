@@ -42,10 +42,11 @@ def test_omp(against, pair):
     patches = patches - patches.mean(axis=1, keepdims=True)
     atoms = patches[rng.choice(len(patches), 512, replace=False)] + rng.normal(0, 5, (512, 64)).astype(np.float32)
     atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
-    # SPAMS takes the atom that lowers the residual most, so ours is asked to as well.
+    # SPAMS takes the atom that lowers the residual most, so ours is asked to as well. Unless it is given both of
+    # its other limits, it sometimes returns at once, with no atoms.
     (indices, weights), theirs = against(
         lambda: omp(patches, atoms, 8, by_residual=True),
-        lambda: lambda: spams.omp(patches.T, atoms.T, L=8, numThreads=thread_count()),
+        lambda: lambda: spams.omp(patches.T, atoms.T, L=8, eps=0.0, lambda1=0.0, numThreads=thread_count()),
         "SPAMS",
         2,
         3,
