@@ -24,10 +24,9 @@ def _bior15() -> np.ndarray:
     return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
 
 
-HARD = Stage(_bior15(), group=16, match_limit=12.0, decorrelate=3.0, strength=3.0)
-WIENER = Stage(
-    scipy.fft.dct(np.eye(BLOCK), axis=0, norm="ortho"), group=32, match_limit=3.0, decorrelate=0.0, strength=0.6
-)
+_DCT = scipy.fft.dct(np.eye(BLOCK), axis=0, norm="ortho")
+HARD = Stage(_bior15(), group=16, match_limit=30.0, decorrelate=1.5, strength=2.8)
+WIENER = Stage(_DCT, group=16, match_limit=20.0, decorrelate=0.0, strength=0.5)
 
 
 def bm3d(image: np.ndarray, sd: float, spectrum: np.ndarray | None = None) -> np.ndarray:
@@ -46,10 +45,9 @@ def bm3d(image: np.ndarray, sd: float, spectrum: np.ndarray | None = None) -> np
 
 
 class FastBM3D(NoiseScaled):
-    """Given the noise and tuned exactly as ``bm3d`` is."""
+    """Given the noise as ``bm3d`` is, and tuned over the same grid."""
 
     GRID: ClassVar = BM3D.GRID
-    TRIAL_SHARE, TRIAL_SIDE = BM3D.TRIAL_SHARE, BM3D.TRIAL_SIDE
 
     def denoise(self, hu: np.ndarray, context: Context) -> np.ndarray:
         """Filter one image."""
