@@ -25,8 +25,8 @@ def _bior15() -> np.ndarray:
 
 
 _DCT = scipy.fft.dct(np.eye(BLOCK), axis=0, norm="ortho")
-HARD = Stage(_bior15(), group=16, match_limit=30.0, decorrelate=1.5, strength=2.8)
-WIENER = Stage(_DCT, group=16, match_limit=20.0, decorrelate=0.0, strength=0.5)
+HARD = Stage(_bior15(), group=16, match_limit=30.0, decorrelate=1.5, strength=2.9)
+WIENER = Stage(_DCT, group=16, match_limit=20.0, decorrelate=0.0, strength=0.6)
 
 
 def bm3d(image: np.ndarray, sd: float, spectrum: np.ndarray | None = None) -> np.ndarray:

@@ -21,7 +21,7 @@ NEAR = 10  # blocks further apart share no noise
 SIDE = 2 * NEAR + 1
 BAND = 86  # rows of reference blocks for one thread
 SPECTRUM = 64  # the side of the FFT grid that the noise spectrum is given on
-KAISER = np.kaiser(BLOCK, 3.0)
+KAISER = np.kaiser(BLOCK, 2.5)
 F = np.float32
 
 
