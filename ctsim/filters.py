@@ -47,14 +47,12 @@ class RampFilter:
     response: Any  # over the real FFT of a zero-padded row
     length: int
 
-    def apply(self, sinogram: Any, views: slice, fft: Any = scipy.fft) -> Any:
-        """Weight and filter some views of a ``(rows, views, columns)`` sinogram."""
+    def weigh(self, sinogram: Any, views: slice) -> Any:
+        """Some views of a ``(rows, views, columns)`` sinogram, ready to be convolved."""
         weighted = sinogram[:, views] * self.cosine
         if self.redundancy is not None:
             weighted *= self.redundancy[views]
-        spectrum = fft.rfft(weighted, self.length)
-        spectrum *= self.response
-        return fft.irfft(spectrum, self.length)[..., : sinogram.shape[2]]
+        return weighted
 
 
 def ramp_filter(geometry: ConeBeam, kernel: Kernel, planar: bool) -> RampFilter:

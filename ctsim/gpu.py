@@ -47,7 +47,8 @@ def reconstruct(
     given = to_device(sinogram)
     filtered = torch.empty_like(given) if given is sinogram else given
     for some in spans(views, max(1, FILTER_VALUES // (rows * columns))):
-        filtered[:, some] = ramp.apply(given, some, torch.fft)
+        spectrum = torch.fft.rfft(ramp.weigh(given, some), ramp.length) * ramp.response
+        filtered[:, some] = torch.fft.irfft(spectrum, ramp.length)[..., :columns]
     volume = filtered.new_empty(shape)
     _apply(astra.projector3d.direct_BP, filtered, volume, geometry, shape, spacing_mm, centre_mm, planar)
     return volume

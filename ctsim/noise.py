@@ -14,7 +14,7 @@ from ctsim.threads import each, kernel, spans
 
 LEAST_COUNTS = 1.0  # a starved ray reads this much, which keeps its logarithm finite
 EXACT_BELOW = 30.0  # mean counts under which the Poisson distribution is inverted term by term
-CHUNK = 1 << 15  # rays at a time, to stay in the cache
+CHUNK = 1 << 16  # rays at a time, to stay in the cache
 F, U = np.float32, np.uint64
 # The SplitMix64 generator (Steele, Lea and Flood, 2014). Its constants are signed, as torch's 64-bit integers are.
 STRIDE, _FIRST, _SECOND = (n - (1 << 64) for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))

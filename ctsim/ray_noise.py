@@ -59,7 +59,8 @@ class RayNoise:
     def local_variance(self, variance: np.ndarray) -> np.ndarray:
         """For each pixel, the mean variance of the rays through it."""
         beam, spacing = self._coarse
-        mean = RampFilter(np.float32(1), None, np.float32(1 / beam.views), beam.detector_shape[1])
+        columns = beam.detector_shape[1]
+        mean = RampFilter(np.float32(1), None, np.full(columns // 2 + 1, 1 / beam.views, np.float32), columns)
         maps = cpu.reconstruct(variance, mean, beam, (len(variance), COARSE, COARSE), spacing, (0, 0), True)
         return np.stack([cv2.resize(coarse, self.shape[::-1]) for coarse in maps])
 

@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import cv2
 import numpy as np
 
 from ctsim.cpu.strips import GAIN, PAIRS, PLACE, STEP, STRIP, F, Planes, Scratch, add_strip
@@ -14,7 +15,7 @@ from ctsim.threads import bare_kernel, each, spans
 DOWN, ACROSS = LANES // 4, 4  # the tile of voxels in a vector's lanes
 BLOCK = 32, 64  # voxels whose tiles share the detector's rows in the cache
 BATCH_BYTES = 256 << 20  # filtered views held at a time
-FILTER_VALUES = 1 << 16  # detector values filtered at a time, to stay in the cache
+FILTER_VALUES = 1 << 17  # detector values filtered at a time, to stay in the cache
 
 
 def reconstruct(
@@ -46,7 +47,8 @@ def reconstruct(
         directions = np.sin(angles).astype(F), np.cos(angles).astype(F)
 
         def filter_views(some: slice) -> None:
-            planes.values(some)[:] = ramp.apply(sinogram, slice(batch.start + some.start, batch.start + some.stop))
+            weighted = ramp.weigh(sinogram, slice(batch.start + some.start, batch.start + some.stop))
+            planes.values(some)[:] = _convolve(weighted, ramp)
 
         def backproject(corner: tuple[int, int]) -> None:
             memory = Scratch.for_planes(planes), aligned_zeros(BLOCK[0] * BLOCK[1] * nz)
@@ -59,6 +61,16 @@ def reconstruct(
     for batch in spans(views, views if planar else max(1, BATCH_BYTES // (4 * rows * columns * STRIP)) * STRIP):
         add_views(batch)
     return volume
+
+
+def _convolve(values: np.ndarray, ramp: RampFilter) -> np.ndarray:
+    """Filter the last axis. OpenCV's FFT takes a third of SciPy's time, and packs a spectrum into real numbers."""
+    columns = values.shape[-1]
+    lines = cv2.copyMakeBorder(values.reshape(-1, columns), 0, 0, 0, ramp.length - columns, cv2.BORDER_CONSTANT)
+    cv2.dft(lines, lines, cv2.DFT_ROWS)
+    lines *= ramp.response.repeat(2)[1 : ramp.length + 1] / F(ramp.length)
+    cv2.idft(lines, lines, cv2.DFT_ROWS | cv2.DFT_REAL_OUTPUT)
+    return lines[:, :columns].reshape(values.shape)
 
 
 @bare_kernel

@@ -159,9 +159,9 @@ def test_backprojection_at_any_size_and_step_matches_a_plain_loop(shape, thickne
 
     beam = replace(BEAM, views=views, detector_shape=(rows, 23), detector_pixel_mm=(1.9, 4), start_deg=7)
     sinogram = np.random.default_rng(0).random(beam.sinogram_shape, np.float32)
-    expected = slow_backprojection(
-        ramp_filter(beam, Kernel(), False).apply(sinogram, slice(None)), beam, shape, (thickness, 4, 5)
-    )
+    ramp = ramp_filter(beam, Kernel(), False)
+    filtered = np.fft.irfft(np.fft.rfft(sinogram * ramp.cosine, ramp.length) * ramp.response)[..., :23]
+    expected = slow_backprojection(filtered, beam, shape, (thickness, 4, 5))
     np.testing.assert_allclose(ctsim.fdk(sinogram, beam, shape, (thickness, 4, 5), device="cpu"), expected, atol=2e-4)
 
 
