@@ -87,7 +87,7 @@ def main(arguments: list[str] | None = None) -> None:
 def _write(folder: Path, role: str, prepared: Path, dose: float, form: str) -> list[dict[str, Any]]:
     from benchmarks.data.cases import read_cases
     from benchmarks.exchange import SUFFIXES, write_item
-    from benchmarks.graph import item_prefix, slug
+    from benchmarks.names import item_name, slug
     from ctsim.scan import Scan
 
     items = []
@@ -100,9 +100,7 @@ def _write(folder: Path, role: str, prepared: Path, dose: float, form: str) -> l
             "dose": dose,
             "slices": [case.facts["first_slice"] + z for z in case.scored],
         }
-        names: dict[str, tuple[float | str, str]] = {
-            "low_dose": (dose, f"{item_prefix(subject, dose)}{case.number:03d}")
-        }
+        names: dict[str, tuple[float | str, str]] = {"low_dose": (dose, item_name(subject, dose, case.number))}
         names |= {} if role == "test" else {"reference": ("reference", f"{slug(subject)}_reference_{case.number:03d}")}
         for column, (array, name) in names.items():
             item[column] = f"{role}/{name}{SUFFIXES[form]}"

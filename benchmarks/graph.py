@@ -1,5 +1,6 @@
 """The jobs of a run, made from its request."""
 
+import functools
 import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from benchmarks.data.cohort import Cohort, Subject
 from benchmarks.engine.jobs import Job
+from benchmarks.names import beginning_with, item_prefix
 from benchmarks.protocol import Protocol
 from benchmarks.request import unique_name
 from ctsim.errors import InputError
@@ -52,6 +54,14 @@ class Contender:
             self.facts.get("code"), self.facts.get("files"), self.spec.attribute, self.settings, self.recipe
         )[:8]
         return f"{self.facts['version']}+{short}" if "version" in self.facts else short
+
+    @functools.cached_property
+    def _listing(self) -> list[Path]:
+        return files_under(Path(self.spec.source))
+
+    def returned_files(self, prefix: str) -> list[Path]:
+        """If it is a folder of results, its files whose names begin so."""
+        return beginning_with(prefix, self._listing, self.spec.source)
 
     def job(self, function: str, verb: str, cost: float, **arguments: Any) -> Job:
         """A job that runs its code."""
@@ -210,7 +220,7 @@ class Graph:
                 device=self.device,
             )
         name = prepared.arguments.get("name", PHYSICS)
-        files = returned_files(who, item_prefix(name, dose))
+        files = who.returned_files(item_prefix(name, dose))
         stamp = [(file.stat().st_size, file.stat().st_mtime_ns, file.stat().st_ctime_ns) for file in files]
         arguments = {"folder": who.spec.source, "files": list(map(str, files)), "prepared": prepared, "dose": dose}
         return Job("benchmarks.steps.returned:collect", arguments, f"reading {who.title}", stamp=stamp)
@@ -218,26 +228,3 @@ class Graph:
 
 def _budget(protocol: Protocol) -> int:
     return math.ceil(protocol.training.pixels * protocol.training.share)
-
-
-def slug(name: str) -> str:
-    """A name that is safe in a file name, and as distinct as the original."""
-    plain = "".join(letter if letter.isascii() and (letter.isalnum() or letter == "-") else "-" for letter in name)[:60]
-    return name if plain == name and name[:1] != "-" else f"{plain.strip('-')}-{digest(name)[:6]}".lstrip("-")
-
-
-def item_prefix(subject: str, dose: float) -> str:
-    """How the names of a subject's exported files at a dose begin. The case's number follows."""
-    return f"{slug(subject)}_{dose * 100:g}pct_".replace(".", "p")
-
-
-def returned_files(who: Contender, prefix: str) -> list[Path]:
-    """The files in a folder of results that have a part of their path beginning with ``prefix``."""
-    root = Path(who.spec.source)
-    if "listing" not in who.facts:
-        who.facts["listing"] = files_under(root)
-    return [
-        file
-        for file in who.facts["listing"]
-        if any(part.lower().startswith(prefix.lower()) for part in file.relative_to(root).parts)
-    ]

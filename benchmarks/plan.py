@@ -7,7 +7,8 @@ from typing import Any
 from benchmarks.data.arms import BASELINE, MATCHED, Arm
 from benchmarks.data.cohort import Subject
 from benchmarks.engine.jobs import Job
-from benchmarks.graph import PHYSICS, Contender, Graph, item_prefix, returned_files, slug
+from benchmarks.graph import PHYSICS, Contender, Graph
+from benchmarks.names import item_prefix, slug
 from benchmarks.request import Request
 from ctsim.errors import InputError
 from ctsim.seeds import digest
@@ -96,7 +97,7 @@ def _why_not(who: Contender, arm: Arm, study: str, subjects: list[Subject], dose
         names = [subject.name for subject in subjects] or [PHYSICS]
         if not arm.main:
             return "images from elsewhere cover the main test only"
-        returned = any(returned_files(who, f"{slug(name)}_") for name in names)
+        returned = any(who.returned_files(f"{slug(name)}_") for name in names)
         return (
             None
             if returned
@@ -269,11 +270,7 @@ def _keep(graph: Graph, who: Contender, model: Job | None, arm: Arm, series: boo
 
 
 def _maps(arm: Arm, prepared: Job, denoised: Job | str, dose: float, keep: Job | float, owner: str) -> Job:
-    arguments = {
-        "prepared": prepared,
-        "denoised": denoised,
-        "dose": dose,
-        "keep": keep,
-        "analysis": arm.test.protocol.perfusion.analysis,
-    }
-    return Job("benchmarks.steps.perfusion_scores:score_maps", arguments, f"maps of {owner or denoised}", 0.4, owner)
+    common = {"prepared": prepared, "analysis": arm.test.protocol.perfusion.analysis}
+    references = Job("benchmarks.steps.perfusion_scores:analyse_references", common, "reference maps", 0.4)
+    arguments = common | {"references": references, "denoised": denoised, "dose": dose, "keep": keep}
+    return Job("benchmarks.steps.perfusion_scores:score_maps", arguments, f"maps of {owner or denoised}", 0.2, owner)

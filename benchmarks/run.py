@@ -57,7 +57,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 def print_outcome(session: "Session", folder: Path) -> int:
     """Print the main tables and any failures, and return the exit status."""
-    from benchmarks.graph import slug
+    from benchmarks.names import slug
 
     text = (folder / "summary.txt").read_text(encoding="utf-8")
     print(text.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))

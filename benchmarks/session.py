@@ -17,7 +17,8 @@ from benchmarks.engine.executors import cores, open_executor
 from benchmarks.engine.jobs import Job, library_versions
 from benchmarks.engine.runner import Runner
 from benchmarks.engine.store import MANIFEST, Store, file_digest
-from benchmarks.graph import Contender, Graph, slug
+from benchmarks.graph import Contender, Graph
+from benchmarks.names import slug
 from benchmarks.plan import Plan, make_plan
 from benchmarks.request import Request
 from ctsim.backends import BACKENDS

@@ -31,7 +31,7 @@ def main(arguments: list[str] | None = None) -> int:
 
     from benchmarks.baselines import with_baselines
     from benchmarks.data.arms import make_arms
-    from benchmarks.graph import slug
+    from benchmarks.names import slug
     from benchmarks.request import make_request
     from benchmarks.run import print_outcome
     from benchmarks.session import Session, open_runner

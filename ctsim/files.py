@@ -22,6 +22,11 @@ def cache_dir() -> Path:
     return platformdirs.user_cache_path("lowdose-ct-suite")
 
 
+def dose_tag(dose: float) -> str:
+    """A dose in a file's name: ``10pct``, or ``2p5pct``."""
+    return f"{dose * 100:g}pct".replace(".", "p")
+
+
 @contextmanager
 def atomic(path: PathArg) -> Iterator[Path]:
     """Yield a temporary name for a file or folder, and move it to ``path`` only if the block succeeds.

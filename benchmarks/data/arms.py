@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.data.cohort import ROLES, Cohort, Subject, phantom_cohort, real_cohort
+from benchmarks.data.sources import is_manifest
 from benchmarks.engine.jobs import Job
 from benchmarks.engine.runner import Runner
 from benchmarks.protocol import Protocol
@@ -107,7 +108,7 @@ def _survey(path: Path, protocol: Protocol, runner: Runner) -> dict[str, Any]:
 
 def inputs_of(path: Path) -> list[Path]:
     """A data path and, if it is a manifest, all that it names."""
-    if not (path.is_file() and path.suffix.lower() in (".csv", ".tsv")):
+    if not is_manifest(path):
         return [path]
     from benchmarks.data.finding import manifest_rows
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from benchmarks.data.sources import phantom_slices
 from benchmarks.protocol import Protocol
 from ctsim.errors import InputError
 from ctsim.seeds import derive_seed, digest
@@ -106,8 +107,12 @@ class Cohort:
         """How many images of a subject a method gets at one dose, and their pixels in all."""
         crop = self.crop(subject)
         if recipe := subject.source.get("phantom"):
-            slices = recipe["slices"] if subject.role == "train" or subject.series else recipe["scored_slices"]
-            runs = [(recipe.get("frames", 1) * (8 if slices == "all" else slices), [recipe["size"]] * 2)]
+            frames = recipe.get("frames", 1)
+            if subject.series and (arm := self.protocol.perfusion.c_arm) is not None:
+                from perfusion.sweeps import CArm
+
+                frames = CArm(**arm).sweeps
+            runs = [(frames * len(phantom_slices(recipe, subject.role == "train")[1]), [recipe["size"]] * 2)]
         else:
             shapes = [(case, subject.source["parts"][case["part"]]["shape"]) for case in self.cases(subject)]
             runs = [(len(case["scored"]) * shape[0], shape[2:]) for case, shape in shapes]

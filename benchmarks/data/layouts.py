@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.data.finding import Finding, Part, find_collection, find_manifest, indexed, paired
+from benchmarks.data.sources import is_manifest
 from ctsim.errors import InputError
 from ctsim.files import files_under
 from ctsim.io import nifti
@@ -21,7 +22,7 @@ PIGLET_BLOCKS = 10
 
 def find(path: Path, thickness_mm: float | None, kernel: str | None) -> Finding:
     """Recognise what is at ``path``, keeping only images of a thickness and kernel if those are given."""
-    if path.is_file() and path.suffix.lower() in (".csv", ".tsv"):
+    if is_manifest(path):
         return find_manifest(path)
     files = files_under(path)
     skipped = Counter("projection data" for file in files if PROJECTIONS.search(file.as_posix()))

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.graph import slug
+from benchmarks.names import slug
 from benchmarks.steps.scores import outputs
-from ctsim.files import read_json, write_json, write_text
+from ctsim.files import dose_tag, read_json, write_json, write_text
 from denoisers.stored import CARD, STATE
 from reports.build import build_report
 from reports.results import FORMAT_VERSION, Results, frame_of, merge, read_results, write_numbers
@@ -88,7 +88,7 @@ def _copy_models(out: Path, pieces: list[Piece]) -> None:
         parts = [
             card["label"],
             card["variant"],
-            f"{card['doses'][0] * 100:g}pct".replace(".", "p") if len(card["doses"]) == 1 else "",
+            dose_tag(card["doses"][0]) if len(card["doses"]) == 1 else "",
         ]
         parts += ["perfusion" * (card["study"] == "perfusion"), card["condition"] * (card["condition"] != "baseline")]
         parts += [f"{name}{card[name] + 1}" for name in ("repeat", "fold") if card[name]]

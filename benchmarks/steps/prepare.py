@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from benchmarks.data.cases import LISTING, Case
+from benchmarks.data.sources import phantom_slices
 from ctsim.dose_reduction import reduce_dose
 from ctsim.errors import blame
 from ctsim.files import write_json
@@ -139,21 +140,16 @@ def _lower(case: Case, found: Object, doses: list[float], region: Region, scanne
 
 
 def _phantom(recipe: dict[str, Any], training: bool, arm: CArm | None) -> Iterator[Object]:
-    size, slices = recipe["size"], 8 if recipe["slices"] == "all" else recipe["slices"]
+    size, (slices, scored) = recipe["size"], phantom_slices(recipe, training)
     common = {"size": round(size * recipe["fineness"]), "slices": slices, "thickness_mm": recipe["thickness_mm"]}
     if "anatomy" in recipe:
-        count = slices if training else min(recipe["scored_slices"], slices)
         scan = make_phantom(recipe["anatomy"], recipe["seed"], scale=recipe["scale"], **common).scan
-        yield Object(
-            scan, [int((n + 0.5) * slices / count) for n in range(count)], grid=(size, size), anatomy=recipe["anatomy"]
-        )
+        yield Object(scan, scored, grid=(size, size), anatomy=recipe["anatomy"])
         return
     head = make_stroke_phantom(recipe["seed"], stroke=recipe["stroke"], **common)
     times = arm.times_s if arm else np.arange(recipe["frames"]) * recipe["dt_s"]
     truth = head.truth(size) | {"aif": head.aif(times)}
-    yield Object(
-        head.series(times), list(range(slices)), grid=(size, size), anatomy="head", truth=truth, object_at=head.series
-    )
+    yield Object(head.series(times), scored, grid=(size, size), anatomy="head", truth=truth, object_at=head.series)
 
 
 def _real(source: dict[str, Any], doses: list[float], arm: CArm | None) -> Iterator[Object]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.data.cases import Case, read_cases
 from benchmarks.exchange import read_item
-from benchmarks.graph import item_prefix
+from benchmarks.names import beginning_with, item_name
 from ctsim.errors import InputError
 from ctsim.files import write_json
 
@@ -30,12 +30,8 @@ def collect(out: Path, *, folder: str, files: list[str], prepared: Path, dose: f
     """Write what a denoising job would."""
     cases = read_cases(prepared)
     for case in cases:
-        name = f"{item_prefix(case.facts['subject'], dose)}{case.number:03d}"
-        mine = [
-            path
-            for path in map(Path, files)
-            if any(part.lower().startswith(name.lower()) for part in path.relative_to(folder).parts)
-        ]
+        name = item_name(case.facts["subject"], dose, case.number)
+        mine = beginning_with(name, map(Path, files), folder)
         if not mine:
             raise InputError(f"{folder}: {name} is missing")
         images = read_item(mine, case.array(dose)[:, case.scored].shape)

@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from ctsim.files import dose_tag
 from reports.entries import Names, main_rows, mean_and_sd, percent
 from reports.figures.plots import bars
 from reports.figures.style import WIDTH_IN, Picture, Styles, panels
 from reports.regions import regions
 from reports.results import Results
 from reports.samples import Sample
-from reports.tables.common import tag
 
 MAP_SCALES = (("CBF, mL/100 g/min", 60), ("CBV, mL/100 g", 6), ("MTT, s", 15), ("Tmax, s", 14))
 TITLE_IN, BAR_IN = 0.26, 0.55
@@ -119,7 +119,7 @@ def perfusion_pictures(results: Results, sample: Sample, names: Names, styles: S
     )
     where = f"Subject {facts['subject']}, slice {facts['slice']}, {percent(dose)} dose"
     yield Picture(
-        f"perfusion_maps_{tag(dose)}",
+        f"perfusion_maps_{dose_tag(dose)}",
         "perfusion",
         f"{where}: maps by method, on shared scales (paper B, Figure 6). Vessels and fluid are left blank.",
         figure,
@@ -151,4 +151,4 @@ def perfusion_pictures(results: Results, sample: Sample, names: Names, styles: S
         f"{where}: the measured artery after each method. Beside it, errors against the {reference} maps over all "
         "test subjects; the middle panel names the markers."
     )
-    yield Picture(f"perfusion_errors_{tag(dose)}", "perfusion", caption, figure)
+    yield Picture(f"perfusion_errors_{dose_tag(dose)}", "perfusion", caption, figure)

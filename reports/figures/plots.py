@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ctsim.files import read_json
+from ctsim.files import dose_tag, read_json
 from reports.entries import Names, by_dose, data_note, main_rows, mean_and_sd, percent
 from reports.figures.style import Picture, Styles, add_legend, panels
 from reports.results import Results
-from reports.tables.common import tag
 from reports.tables.table import Table
 
 
@@ -121,7 +120,7 @@ def physics_plots(results: Results, names: Names, styles: Styles) -> Iterator[Pi
         axes[3].set(xticks=[], ylabel="CHO d′ in water, 95% interval")
         add_legend(figure)
         yield Picture(
-            f"physics_{tag(dose)}",
+            f"physics_{dose_tag(dose)}",
             "physics",
             (
                 "Noise, resolution and detectability in a 290 mm water cylinder: one 3 mm slice at "

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from reports.entries import mean_and_sd, percent
+from reports.entries import mean_and_sd
 from reports.results import Results
 from reports.tables.table import Number, Row, mark_best
 
@@ -18,11 +18,6 @@ FIVE: Columns = {
     "vif": ("VIF ↑", 4),
 }
 SAME_LDCT_DB = 0.2
-
-
-def tag(dose: float) -> str:
-    """A dose in a file's name."""
-    return percent(dose).replace("%", "pct").replace(".", "p")
 
 
 def summarise(

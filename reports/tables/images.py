@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from ctsim.files import dose_tag
 from reports import reported
 from reports.entries import Names, by_dose, data_note, main_rows, mean_and_sd, percent, setup
 from reports.ranking import Ranking, rank
@@ -19,7 +20,6 @@ from reports.tables.common import (
     same_ldct,
     spread_note,
     summarise,
-    tag,
 )
 from reports.tables.table import Number, Row, Table
 
@@ -73,7 +73,7 @@ def image_tables(results: Results, names: Names) -> Iterator[Table]:
             REPORTED_NOTE * beside,
         ]
         yield Table(
-            f"table1_{tag(dose)}",
+            f"table1_{dose_tag(dose)}",
             f"Image quality at {percent(dose)} dose (paper A, Table 1)",
             "images",
             table + failed_rows(results),
@@ -130,7 +130,7 @@ def _ranking_table(
         * any(row["Not compared with"] != "" for row in rows),
     ]
     return Table(
-        f"ranking_{tag(dose)}", f"Ranking at {percent(dose)} dose", "ranking", rows + failed_rows(results), notes
+        f"ranking_{dose_tag(dose)}", f"Ranking at {percent(dose)} dose", "ranking", rows + failed_rows(results), notes
     )
 
 
@@ -153,7 +153,7 @@ def _pairs_table(ranking: Ranking, dose: float, note: str) -> Table:
         ),
     ]
     return Table(
-        f"pairs_{tag(dose)}", f"Paired differences at {percent(dose)} dose", "images", rows, notes, folded=True
+        f"pairs_{dose_tag(dose)}", f"Paired differences at {percent(dose)} dose", "images", rows, notes, folded=True
     )
 
 
@@ -167,7 +167,7 @@ def _other_views(results: Results, entries: dict[str, pd.DataFrame], dose: float
             f"Chest slices only, in the window [{low:g}, {high:g}] HU, range {high - low:g} HU.",
             spread_note(ldct.dropna(subset="lung_psnr")),
         ]
-        yield Table(f"lung_{tag(dose)}", f"Lung window {at}", "images", rows, notes, folded=True)
+        yield Table(f"lung_{dose_tag(dose)}", f"Lung window {at}", "images", rows, notes, folded=True)
     regions = {
         f"{region}_{name}": (f"{region.title()} {heading}", digits)
         for region in ("detail", "uniform")
@@ -178,7 +178,7 @@ def _other_views(results: Results, entries: dict[str, pd.DataFrame], dose: float
         "Each slice has two 48-pixel regions, chosen from the reference: the most detailed and the most uniform.",
     ]
     yield Table(
-        f"regions_{tag(dose)}",
+        f"regions_{dose_tag(dose)}",
         f"Regions of interest {at} (paper A, Figure 9)",
         "images",
         summarise(entries, regions),
@@ -201,7 +201,7 @@ def _other_views(results: Results, entries: dict[str, pd.DataFrame], dose: float
                 f"These are {crop}² crops, where that project scores whole slices." * (crop != "none"),
             ]
             yield Table(
-                f"{convention}_{tag(dose)}",
+                f"{convention}_{dose_tag(dose)}",
                 f"Scored as {convention} does, {at}",
                 "conventions",
                 summarise(pooled, columns),
@@ -220,7 +220,7 @@ def _other_views(results: Results, entries: dict[str, pd.DataFrame], dose: float
             )
         rows = [row | {"Setup": setup(own)} for row, own in zip(rows, ablated.values(), strict=True)]
         yield Table(
-            f"table4_{tag(dose)}",
+            f"table4_{dose_tag(dose)}",
             f"DFCNN's ablations {at} (paper A, Table 4)",
             "ablation",
             rows,

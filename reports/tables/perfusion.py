@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from ctsim.files import dose_tag
 from reports import reported
 from reports.entries import Names, by_dose, data_note, main_rows, percent, setup
 from reports.results import Results
-from reports.tables.common import REPORTED_NOTE, Columns, add_reported, failed_rows, spread_note, summarise, tag
+from reports.tables.common import REPORTED_NOTE, Columns, add_reported, failed_rows, spread_note, summarise
 from reports.tables.images import PAIR
 from reports.tables.table import Number, Row, Table
 
@@ -90,7 +91,7 @@ def _paper_tables(
         title = f"{titles[kind]} at {percent(dose)} dose (paper B, Table {number})"
         notes = [f"{source} {spread_note(shown['ldct'])}" if kind == "scores" else note, REPORTED_NOTE * paper]
         yield Table(
-            f"perfusion_table{number}_{tag(dose)}",
+            f"perfusion_table{number}_{dose_tag(dose)}",
             title,
             "perfusion" if number < 7 else "ablation",
             rows,
@@ -134,7 +135,7 @@ def _truth_tables(names: Names, rows: pd.DataFrame, dose: float, note: str) -> I
         if len(chosen):
             table = summarise(names.entries(chosen), columns, unmarked=STANDARDS)
             yield Table(
-                f"perfusion_{reference}_{tag(dose)}",
+                f"perfusion_{reference}_{dose_tag(dose)}",
                 f"Errors against {words} at {percent(dose)} dose",
                 "perfusion",
                 table,
@@ -161,7 +162,7 @@ def _lesion_table(names: Names, rows: pd.DataFrame, dose: float, note: str, how:
         * (reference == "truth")
     )
     return Table(
-        f"perfusion_lesions_{tag(dose)}",
+        f"perfusion_lesions_{dose_tag(dose)}",
         f"Arterial peak and lesions at {percent(dose)} dose",
         "perfusion",
         table,

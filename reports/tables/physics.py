@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from ctsim.files import dose_tag
 from reports.entries import Names, by_dose, main_rows, percent, setup
 from reports.results import Results
-from reports.tables.common import tag
 from reports.tables.table import Number, Row, Table
 
 
@@ -64,7 +64,7 @@ def physics_tables(results: Results, names: Names) -> Iterator[Table]:
             "Bias and noise are in water. f50 is the frequency in 1/mm at which a disc's edge keeps half its contrast."
         )
         yield Table(
-            f"physics_texture_{tag(dose)}",
+            f"physics_texture_{dose_tag(dose)}",
             f"Noise and resolution at {percent(dose)} dose",
             "physics",
             texture,
@@ -79,7 +79,7 @@ def physics_tables(results: Results, names: Names) -> Iterator[Table]:
             "water; it and its interval stop at the simulated doses."
         )
         yield Table(
-            f"physics_detection_{tag(dose)}",
+            f"physics_detection_{dose_tag(dose)}",
             f"Low-contrast detection at {percent(dose)} dose",
             "physics",
             detection,
