@@ -14,6 +14,7 @@ from ctsim.files import PathArg, read_json, write_json, write_text
 from reports.folder import RUN_FILE
 
 FORMAT_VERSION = 1
+PROVENANCE = ("command", "date", "versions", "machine", "device")  # of run.json: how its rows were made
 ENTRY = ["method", "variant", "train_dose"]  # rows that share these, a condition and a dose are averaged
 _ROW = [*ENTRY, "repeat", "fold", "condition", "dose"]
 KEYS = {

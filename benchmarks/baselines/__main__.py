@@ -13,10 +13,12 @@ def main(arguments: list[str] | None = None) -> int:
         prog="python -m benchmarks.baselines", description="Make the shipped baselines again."
     )
     parser.add_argument("--protocol", choices=["quick", "standard"], **shared.MANY, help="default: both")
+    parser.add_argument("--methods", metavar="NAME", **shared.MANY, help="make only these methods' rows again")
     shared.add_machine(parser)
     options = parser.parse_args(arguments)
 
     from benchmarks.baselines import FOLDER, PROTOCOLS
+    from benchmarks.baselines.refresh import refreshed
     from benchmarks.request import make_request
     from benchmarks.session import Session, open_runner
     from ctsim.errors import InputError
@@ -24,12 +26,16 @@ def main(arguments: list[str] | None = None) -> int:
     from reports.results import read_results, write_numbers
 
     for name in options.protocol or PROTOCOLS:
-        request = make_request(protocol=name, methods=["all"], study=["images", "perfusion"], device=options.device)
+        methods = options.methods or ["all"]
+        request = make_request(protocol=name, methods=methods, study=["images", "perfusion"], device=options.device)
         with open_runner(**shared.machine_options(options)) as runner:
             results = read_results(Session.start(request, runner).finish())
             if runner.failures:
                 raise InputError(f"no baselines were written for {name}, because of: {results.run['failed']}")
-        results.run["command"] = f"{parser.prog} {shlex.join(['--protocol', name, '--device', request.device])}"
+        words = ["--protocol", name, "--device", request.device, *(["--methods", *methods] if options.methods else [])]
+        results.run["command"] = f"{parser.prog} {shlex.join(words)}"
+        if methods != ["all"]:
+            results = refreshed(read_results(FOLDER / name), results, methods)
         with atomic(FOLDER / name) as folder:
             folder.mkdir()
             write_numbers(results, folder, digits=6)

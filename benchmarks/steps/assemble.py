@@ -13,7 +13,7 @@ from benchmarks.steps.scores import outputs
 from ctsim.files import dose_tag, read_json, write_json, write_text
 from denoisers.stored import CARD, STATE
 from reports.build import build_report
-from reports.results import FORMAT_VERSION, Results, frame_of, merge, read_results, write_numbers
+from reports.results import FORMAT_VERSION, PROVENANCE, Results, frame_of, merge, read_results, write_numbers
 from reports.samples import SAMPLE_PIXELS, Sample, save_sample
 
 Piece = dict[str, Any]
@@ -78,7 +78,7 @@ def _beside(ours: Results, shipped: Results) -> Results:
         kept[name] = frame[~frame.method.isin(mine.method) & asked]
     if "images" not in ours.run["studies"]:
         kept["scores"] = kept["scores"][:0]
-    ours.run["baselines"] = {name: shipped.run[name] for name in ("command", "date", "versions", "machine", "device")}
+    ours.run["baselines"] = {name: shipped.run[name] for name in (*PROVENANCE, "refreshed") if name in shipped.run}
     return Results(shipped.run | {"studies": []}, kept, [])
 
 

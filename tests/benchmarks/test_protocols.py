@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.baselines import FOLDER, PROTOCOLS
+from benchmarks.baselines.refresh import refreshed
 from benchmarks.data.arms import make_arms
 from benchmarks.engine.executors import HERE
 from benchmarks.graph import Graph
@@ -12,7 +13,7 @@ from benchmarks.steps.scores import score
 from ctsim import InputError
 from ctsim.files import read_json
 from denoisers.registry import BUILT_IN
-from reports import read_results
+from reports.results import KEYS, Results, read_results
 
 
 def fingerprint_of(protocol):
@@ -115,3 +116,24 @@ def test_a_protocol_as_editors_save_it(tmp_path):
 def test_mistakes_are_named(tmp_path, text, message):
     with pytest.raises(InputError, match=f"mine.toml: .*{message}"):
         load_protocol(written(tmp_path, text))
+
+
+def test_refreshing_a_method_replaces_its_rows_alone_and_says_so():
+    shipped = read_results(FOLDER / "quick")
+
+    def moved(ldct_db):
+        frames = {
+            name: frame.assign(psnr=frame.psnr + frame.method.eq("ldct").map({True: ldct_db, False: 1}))
+            for name, frame in shipped.frames.items()
+            if name in ("scores", "perfusion")
+        }
+        return Results(shipped.run | {"command": "again"}, shipped.frames | frames, [])
+
+    result = refreshed(shipped, moved(0.01), ["dfr"])
+    for name in ("scores", "perfusion"):
+        before, after = (one.frames[name].set_index(KEYS[name]).psnr for one in (shipped, result))
+        gain = (after - before).groupby("method").mean()
+        assert len(after) == len(before) and gain["dfr"] == pytest.approx(1) and not gain.drop("dfr").any()
+    assert result.run["refreshed"]["dfr"]["command"] == "again" != result.run["command"]
+    with pytest.raises(InputError, match="every method must be run again"):
+        refreshed(shipped, moved(0.1), ["dfr"])
