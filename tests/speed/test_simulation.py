@@ -135,4 +135,9 @@ def test_gpu_four_doses(against, slices):
         astra.clear()
         return results
 
-    against(ours, lambda: plain, "ASTRA and NumPy", 2)
+    # The two draw other noise and use other windows, so block means of the middle slices are compared.
+    first, second = (
+        1000 + images[0][slices // 4 : -slices // 4].reshape(-1, 32, 16, 32, 16).mean(axis=(0, 2, 4))
+        for images in against(ours, lambda: plain, "ASTRA and NumPy", 2)
+    )
+    assert np.linalg.norm(first - second) < 0.01 * np.linalg.norm(first)
