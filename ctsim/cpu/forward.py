@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import cv2
 import numpy as np
 
 from ctsim.cpu.strips import GAIN, PAIRS, PLACE, STEP, STRIP, F, Planes, Scratch, add_strip
@@ -40,10 +41,14 @@ def project(mu: np.ndarray, spacing_mm: Spacing, geometry: ConeBeam, planar: boo
     parts = list(product(spans(geometry.views, VIEWS), spans(sinogram.shape[2], width)))
 
     def add_rays_along_y(turns: int) -> None:
-        turned, angles = np.rot90(mu, turns, (1, 2)), geometry.angles_rad - turns * np.pi / 2
-        nz, ny, nx = turned.shape
+        (nz, ny, nx), angles = np.rot90(mu, turns, (1, 2)).shape, geometry.angles_rad - turns * np.pi / 2
         planes, filled = Planes.empty(ny, nz, nx), _filled_spans(np.rot90(solid, turns))
-        each(lambda ys: np.copyto(planes.values(ys), turned[:, ys]), spans(ny, 32))
+
+        def fill(some: slice) -> None:
+            for image, to in zip(mu[some], planes.values(slice(0, ny))[some], strict=True):
+                to[:] = cv2.rotate(image, cv2.ROTATE_90_COUNTERCLOCKWISE) if turns else image  # NumPy turns it slowly
+
+        each(fill, spans(nz, 4))
         sizes = spacing_mm[1 + turns], spacing_mm[2 - turns], geometry.detector_pixel_mm[0] / spacing_mm[0]
         scales = tuple(map(F, (geometry.source_origin_mm, geometry.source_detector_mm, *sizes, (ny - 1) / 2)))
         detector = columns.astype(F), lengths

@@ -16,11 +16,11 @@ NUMBERS = itertools.count()
 
 @pytest.fixture
 def growth(against):
-    def compare(make):
+    def compare(make, rounds=2):
         """`make(size)` sets up an input of `size` units, and returns the function to time."""
         small = make(1)
         small()
-        against(make(10), lambda: small, "a tenth, x10", 1, 2, rounds=2, peer_factor=10)
+        against(make(10), lambda: small, "a tenth, x10", 1, rounds, rounds=rounds, peer_factor=10)
 
     return compare
 
@@ -54,7 +54,7 @@ def test_files(growth, volume, tmp_path, verb, suffix):
         path = saved(scan := volume(30 * size), tmp_path, suffix)
         return lambda: ctsim.load(path) if verb == "load" else saved(scan, tmp_path, suffix)
 
-    growth(make)
+    growth(make, rounds=5)  # the first touch of fresh memory can take as long as the work
 
 
 def test_phantom(growth):
