@@ -91,7 +91,7 @@ class NetworkMethod:
 
 def _prepare(device: str) -> str:
     device = torch_device(device)
-    if device == "cuda":  # the same arithmetic as on a CPU, and the same from run to run
+    if device == "cuda":  # the same arithmetic as on a CPU, and the same convolutions from run to run
         torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
     return device
 
