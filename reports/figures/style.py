@@ -43,6 +43,7 @@ class Picture:
         self.figure.text(0.01, -0.01, textwrap.fill(self.caption, 165), fontsize=6, va="top")
         self.figure.draw_without_rendering()
         self.figure.set_layout_engine("none")
+        self.figure.set_dpi(DPI)  # hinted text has another width at another resolution
         box = self.figure.get_tightbbox().padded(0.05)
         self.figure.savefig(folder / f"{self.name}.pdf", dpi=DPI, bbox_inches=box, metadata={"CreationDate": None})
         self.figure.savefig(folder / f"{self.name}.png", dpi=DPI, bbox_inches=box, pil_kwargs={"compress_level": 2})
