@@ -4,6 +4,7 @@ The code is plain LLVM vector IR, which is right on any processor. Only the pick
 where AVX2 or AVX-512 has one that LLVM does not find.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -46,11 +47,12 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, front, _FLOATS)
 
 
-def aligned_zeros(size: int) -> np.ndarray:
+def aligned_zeros(*shape: int) -> np.ndarray:
     """Float32 zeros that start on a cache line."""
+    size = math.prod(shape)
     memory = np.zeros(size + 16, np.float32)
     skip = -memory.ctypes.data % 64 // 4
-    return memory[skip : skip + size]
+    return memory[skip : skip + size].reshape(shape)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:

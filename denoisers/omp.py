@@ -45,22 +45,24 @@ def omp(
     sparsity, signals = min(sparsity, len(atoms)), np.ascontiguousarray(signals, F)
     padded = np.pad(np.asarray(atoms, F), [(0, -len(atoms) % WIDE), (0, 0)])
     count, size = padded.shape
-    panels, gram = _zeros(count // WIDE, size, WIDE), _zeros(count, count)
+    panels, gram = aligned_zeros(count // WIDE, size, WIDE), aligned_zeros(count, count)
     panels[:] = padded.reshape(-1, WIDE, size).swapaxes(1, 2)
     _correlate(padded, panels, gram)
     indices, coefficients = np.zeros((len(signals), sparsity), np.int32), np.zeros((len(signals), sparsity), F)
 
     def code(some: slice) -> None:
-        state = _Pursuit(_zeros(2, sparsity, count), _zeros(2, count), _zeros(2, sparsity), _zeros(2), np.zeros(2, int))
-        work = _zeros(CHUNK, count), state
+        state = _Pursuit(
+            basis=aligned_zeros(2, sparsity, count),
+            spare=aligned_zeros(2, count),
+            gains=aligned_zeros(2, sparsity),
+            excess=aligned_zeros(2),
+            used=np.zeros(2, int),
+        )
+        work = aligned_zeros(CHUNK, count), state
         _code(signals[some], panels, gram, F(tolerance), by_residual, *work, indices[some], coefficients[some])
 
     each(code, spans(len(signals), 64 * CHUNK))
     return indices, coefficients
-
-
-def _zeros(*shape: int) -> np.ndarray:
-    return aligned_zeros(int(np.prod(shape))).reshape(shape)
 
 
 @inline

@@ -25,8 +25,8 @@ def main(arguments: list[str] | None = None) -> int:
     from ctsim.files import atomic
     from reports.results import read_results, write_numbers
 
+    methods = options.methods or ["all"]
     for name in options.protocol or PROTOCOLS:
-        methods = options.methods or ["all"]
         request = make_request(protocol=name, methods=methods, study=["images", "perfusion"], device=options.device)
         with open_runner(**shared.machine_options(options)) as runner:
             results = read_results(Session.start(request, runner).finish())

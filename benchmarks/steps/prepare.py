@@ -124,9 +124,9 @@ def write_scans(
                 name: [getattr(rotation, name).start, getattr(rotation, name).stop] for name in ("frames", "slices")
             }
             case.facts["rotations"].append(spans | {"description": rotation.clean.describe()})
-            for dose, measured in zip(doses, noisy, strict=True):
+            for dose, measured in zip(doses, (one.on_host() for one in noisy), strict=True):
                 for name in ("sinogram", "incident_counts"):
-                    np.save(case.file(f"{dose}-{name}-{number}"), getattr(measured.on_host(), name))
+                    np.save(case.file(f"{dose}-{name}-{number}"), getattr(measured, name))
     for name, result in results.items():
         np.save(case.file(name), result)
 

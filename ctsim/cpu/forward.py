@@ -35,6 +35,7 @@ def project(mu: np.ndarray, spacing_mm: Spacing, geometry: ConeBeam, planar: boo
     sinogram = np.empty((len(heights), geometry.views, geometry.detector_shape[1]), np.float32)
     columns = np.pad(geometry.columns_mm, (0, LANES), "edge")
     lengths = np.sqrt(geometry.source_detector_mm**2 + columns**2 + heights[:, None] ** 2).astype(F)
+    detector = columns.astype(F), lengths
     solid = np.asarray(mu.any(axis=0))
     pieces = -(-8 * thread_count() * VIEWS // geometry.views)  # of each view, so that every thread has work
     width = -(-sinogram.shape[2] // (pieces * LANES)) * LANES
@@ -42,6 +43,7 @@ def project(mu: np.ndarray, spacing_mm: Spacing, geometry: ConeBeam, planar: boo
 
     def add_rays_along_y(turns: int) -> None:
         (nz, ny, nx), angles = np.rot90(mu, turns, (1, 2)).shape, geometry.angles_rad - turns * np.pi / 2
+        sines, cosines = np.sin(angles).astype(F), np.cos(angles).astype(F)
         planes, filled = Planes.empty(ny, nz, nx), _filled_spans(np.rot90(solid, turns))
 
         def fill(some: slice) -> None:
@@ -51,18 +53,17 @@ def project(mu: np.ndarray, spacing_mm: Spacing, geometry: ConeBeam, planar: boo
         each(fill, spans(nz, 4))
         sizes = spacing_mm[1 + turns], spacing_mm[2 - turns], geometry.detector_pixel_mm[0] / spacing_mm[0]
         scales = tuple(map(F, (geometry.source_origin_mm, geometry.source_detector_mm, *sizes, (ny - 1) / 2)))
-        detector = columns.astype(F), lengths
 
         def trace(part: tuple[slice, slice]) -> None:
             views, some = part
-            directions = np.sin(angles[views]).astype(F), np.cos(angles[views]).astype(F)
             totals, scratch = aligned_zeros(VIEWS * len(heights) * LANES), Scratch.for_planes(planes)
             memory = scratch, aligned_zeros(VIEWS * _RAY), np.zeros(VIEWS, np.int64), totals
             _trace(
                 planes,
                 filled,
                 scales,
-                *directions,
+                sines[views],
+                cosines[views],
                 *detector,
                 planar,
                 *memory,
