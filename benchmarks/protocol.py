@@ -95,7 +95,10 @@ class Perfusion(Section):
     thickness_mm: Positive
     frames: Annotated[int, Field(ge=8, le=200)]
     dt_s: Positive
-    stroke: bool = True
+    stroke: bool = True  # False makes every head healthy
+    patterns: Annotated[list[str], Field(min_length=1)]  # subjects take these in turn, and the residues too
+    residues: Annotated[list[str], Field(min_length=1)]
+    dispersion: Annotated[float, Field(ge=0, le=1)]
     scanner: Table
     analysis: Table
     c_arm: Table | None = None

@@ -1,6 +1,7 @@
 """The tables of a user's protocol that other packages define: checked, and put in one form however they are spelt."""
 
 import json
+from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
@@ -13,6 +14,8 @@ from ctsim.support.errors import InputError, refusals_naming, unknown
 from denoisers.recipe import Recipe
 from perfusion.analysis import Settings
 from perfusion.c_arm import CArm
+from perfusion.patterns import PATTERNS
+from perfusion.residues import RESIDUES
 from perfusion.settings import THRESHOLDS
 
 TRUNK_FIELD_MM = 400.0
@@ -74,15 +77,23 @@ def _build(place: str, kind: Any, table: Table) -> Any:
         raise InputError(f"[{place}] {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
 
+def _check_names(kind: str, names: list[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise unknown(f"{kind} in [perfusion]", name, known)
+
+
 def _spelled_out(protocol: Protocol) -> Table:
     """Every key of a protocol, with the defaults filled in."""
     table = protocol.model_dump(mode="json")
     perfusion = protocol.perfusion
+    _check_names("pattern", perfusion.patterns, PATTERNS)
+    _check_names("residue", perfusion.residues, RESIDUES)
     table["scanner"] = asdict(_build("scanner", Scanner, protocol.scanner))
     table["perfusion"]["scanner"] = asdict(_build("perfusion.scanner", Scanner, perfusion.scanner))
     analysis = asdict(_build("perfusion.analysis", Settings, perfusion.analysis))
-    if analysis["threshold"] == THRESHOLDS.get(analysis["method"]):
-        analysis["threshold"] = None
+    if analysis["method"] not in THRESHOLDS:
+        raise InputError(f"[perfusion.analysis] method: names an SVD ({', '.join(THRESHOLDS)}); bayes always runs too")
     table["perfusion"]["analysis"] = analysis
     if perfusion.c_arm is not None:
         table["perfusion"]["c_arm"] = asdict(_build("perfusion.c_arm", CArm, perfusion.c_arm))

@@ -21,6 +21,7 @@ MIN_SQUARED_ERROR = 1e-9  # keeps the PSNR of a perfect image finite
 
 # The projections behind image (frame, slice), and that image's index in their reconstruction.
 ProjectionSource = Callable[[int, int], "tuple[Projections, int]"]
+MapError = Callable[[Callable[["Example"], np.ndarray]], float]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -122,6 +123,8 @@ class Budget:
         recipe: A protocol's fields of :class:`denoisers.recipe.Recipe`.
         checkpoint: A file that outlives a killed run, from which training may resume.
         progress: To be called with the share done, from 0 to 1.
+        map_error: For a filter that is tuned on perfusion series. Given a function that denoises the frames
+            ``(t, y, x)`` of a one-slice example, it returns the error of their maps, in per cent.
 
     >>> Budget(pixels=1_000_000).pixels // (16 * 64 * 64)  # steps of sixteen 64×64 patches
     15
@@ -134,6 +137,7 @@ class Budget:
     recipe: Mapping[str, Any] = field(default_factory=dict)
     checkpoint: Path | None = None
     progress: Callable[[float], None] = lambda share: None
+    map_error: MapError | None = None
 
 
 class NetworkWrapper:

@@ -44,7 +44,9 @@ def _parser() -> argparse.ArgumentParser:
     maps.add_argument("--dt", type=float, help="seconds between frames, in place of the file's own times")
     maps.add_argument("--method", choices=METHODS, help=f"default {BAYES}, or {USUAL_SVD} with --threshold or --smooth")
     maps.add_argument(
-        "--threshold", type=float, help=f"the SVD's cut, or osvd's oscillation limit (default {thresholds})"
+        "--threshold",
+        type=float,
+        help=f"the SVD's cut, or osvd's oscillation limit (default {thresholds}; a cut rises in noise)",
     )
     maps.add_argument(
         "--smooth",

@@ -7,18 +7,17 @@ import numpy as np
 
 from ctsim.scan import Scan
 from ctsim.support.errors import InputError
-from perfusion.deconvolution import MIN_FLOW, Maps, as_cbf, deconvolve, posterior_maps
-from perfusion.filters import smooth
+from perfusion.deconvolution import MIN_FLOW, Maps, as_cbf, posterior_maps
 from perfusion.lesions import Certainty, LesionFinder, Lesions
 from perfusion.masks import brain_mask, hypodense_mask, tissue_mask
 from perfusion.model_maps import fit_series
 from perfusion.motion import correct_motion, through_plane_movements
-from perfusion.preprocessing import align_slices, even_times, frame_times, slice_delays
+from perfusion.preprocessing import align_slices, frame_times, slice_delays
 from perfusion.settings import BAYES, MAP_NAMES, Settings
+from perfusion.svd_maps import SvdSeries
 from perfusion.vessels import Vessels, count_baseline, enhancement, find_vessels, frame_noise_hu, input_curves
 
 EARLY_FRAMES = 3  # in whose mean the brain is found
-MIN_TISSUE_SHARE = 0.02  # of a smoothed voxel, for it to get a curve
 
 Box = tuple[EllipsisType, slice, slice]  # an index that crops the last two axes
 
@@ -95,6 +94,13 @@ class _Curves:
     aif: np.ndarray
     times_s: np.ndarray
     spacing_mm: tuple[float, ...]
+    shape: tuple[int, ...]  # of a whole frame
+
+    def uncropped(self, part: np.ndarray) -> np.ndarray:
+        """A ``(z, y, x)`` volume that is zero outside the box."""
+        volume = np.zeros(self.shape, part.dtype)
+        volume[self.box] = part
+        return volume
 
 
 def analyse(
@@ -152,12 +158,12 @@ def analyse(
         aif=used_aif,
         times_s=times_s,
         spacing_mm=spacing_mm,
+        shape=brain.shape,
     )
     if landmarks is None:
         landmarks = Landmarks(brain, _find_tissue(hu[: vessels.baseline_frames], curves, brain, noise_hu), vessels)
 
-    voxel_ml = float(np.prod(spacing_mm)) / 1000
-    finder = LesionFinder(tissue=landmarks.tissue, brain=brain, voxel_ml=voxel_ml, settings=settings)
+    finder = LesionFinder(tissue=landmarks.tissue, brain=brain, spacing_mm=spacing_mm, settings=settings)
     if settings.method == BAYES:
         maps, lesions = _by_model(hu, curves, finder, vessels.baseline_frames)
     else:
@@ -167,31 +173,33 @@ def analyse(
 
 def _by_model(hu: np.ndarray, curves: _Curves, finder: LesionFinder, baseline_frames: int) -> tuple[Maps, Lesions]:
     box = curves.box
-    tissue = finder.tissue
-    found = fit_series(hu[box], curves.aif, curves.times_s, tissue[box], finder.brain[box], curves.spacing_mm)
-
-    def whole(part: np.ndarray) -> np.ndarray:
-        volume = np.zeros(tissue.shape, part.dtype)
-        volume[box] = part
-        return volume
-
+    tissue = finder.tissue[box]
+    found = fit_series(hu[box], curves.aif, curves.times_s, tissue, finder.brain[box], curves.spacing_mm)
     unenhanced_hu = hu[:baseline_frames][box].mean(axis=0)
     certainty = Certainty(
-        cbf_sd=whole(as_cbf(found.flow_sd_per_s)),
-        tmax_sd=whole(found.tmax_sd_s),
-        is_hypodense=whole(hypodense_mask(unenhanced_hu, tissue[box], curves.spacing_mm)),
+        cbf_sd=curves.uncropped(as_cbf(found.flow_sd_per_s)),
+        tmax_sd=curves.uncropped(found.tmax_sd_s),
+        is_hypodense=curves.uncropped(hypodense_mask(unenhanced_hu, tissue, curves.spacing_mm)),
     )
     in_brain = posterior_maps(found)
-    lesions = finder.in_model_maps(whole(in_brain.cbf), whole(in_brain.tmax), certainty)
-    return Maps(**{name: whole(values * tissue[box]) for name, values in vars(in_brain).items()}), lesions
+    lesions = finder.in_model_maps(curves.uncropped(in_brain.cbf), curves.uncropped(in_brain.tmax), certainty)
+    return Maps(**{name: curves.uncropped(values * tissue) for name, values in vars(in_brain).items()}), lesions
 
 
 def _by_svd(curves: _Curves, finder: LesionFinder) -> tuple[Maps, Lesions]:
-    settings = finder.settings
-    lesion_maps = _smoothed_maps(curves, finder.tissue, settings, settings.lesion_smoothing_mm, where=finder.brain)
-    lesions = finder.in_svd_maps(lesion_maps.cbf, lesion_maps.tmax)
-    del lesion_maps  # five volumes, freed before five more are made
-    return _smoothed_maps(curves, finder.tissue, settings, settings.smoothing_mm, where=finder.tissue), lesions
+    series = SvdSeries(
+        enhancement_hu=curves.enhancement_hu,
+        tissue=finder.tissue[curves.box],
+        aif=curves.aif,
+        times_s=curves.times_s,
+        spacing_mm=curves.spacing_mm,
+        settings=finder.settings,
+    )
+    smoother = series.lesion_maps(finder.brain[curves.box])
+    lesions = finder.in_svd_maps(curves.uncropped(smoother.cbf), curves.uncropped(smoother.tmax))
+    del smoother  # five volumes, freed before five more are made
+    maps = series.maps()
+    return Maps(*(curves.uncropped(getattr(maps, name)) for name in MAP_NAMES)), lesions
 
 
 def _check_shapes(scan: Scan, mask: np.ndarray | None, aif: np.ndarray | None) -> None:
@@ -254,26 +262,3 @@ def _find_tissue(baseline_frames: np.ndarray, curves: _Curves, brain: np.ndarray
             "no brain tissue is left once vessels and fluid are removed. Check the mask and the arterial input"
         )
     return tissue
-
-
-def _smoothed_maps(curves: _Curves, tissue: np.ndarray, settings: Settings, fwhm_mm: float, where: np.ndarray) -> Maps:
-    """Maps of the voxels ``where``. Only tissue is averaged, so that vessels and bone do not bleed into it."""
-    weights = tissue[curves.box].astype(np.float32)
-    tissue_share = smooth(weights, fwhm_mm, curves.spacing_mm)
-    inside = where[curves.box] & (tissue_share > MIN_TISSUE_SHARE)
-    smoothed = np.stack(
-        [smooth(frame * weights, fwhm_mm, curves.spacing_mm)[inside] for frame in curves.enhancement_hu]
-    )
-    smoothed /= tissue_share[inside]
-
-    aif = curves.aif
-    even_times_s, resampling = even_times(curves.times_s)
-    if resampling is not None:
-        smoothed = resampling @ smoothed
-        aif = resampling @ aif
-    dt_s = even_times_s[1]
-    voxels = deconvolve(smoothed, aif, dt_s, settings.method, threshold=settings.threshold, between_frames=True)
-
-    volumes = np.zeros((len(MAP_NAMES), *tissue.shape), np.float32)
-    volumes[curves.box][:, inside] = [getattr(voxels, name) for name in MAP_NAMES]
-    return Maps(*volumes)

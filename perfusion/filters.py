@@ -1,7 +1,8 @@
-"""In-plane smoothing and morphology, with sizes in mm."""
+"""Smoothing and morphology, with sizes in mm."""
 
 import cv2
 import numpy as np
+import scipy.ndimage
 
 from ctsim.support.threads import thread_map
 
@@ -22,6 +23,14 @@ def smooth(images: np.ndarray, fwhm_mm: float, spacing_mm: tuple[float, ...]) ->
 
     thread_map(blur, range(len(planes)))
     return result.reshape(images.shape)
+
+
+def smooth_across_slices(volume: np.ndarray, fwhm_mm: float, spacing_mm: tuple[float, ...]) -> np.ndarray:
+    """A Gaussian blur of ``(z, y, x)`` along all three axes."""
+    in_plane = smooth(volume, fwhm_mm, spacing_mm)
+    if fwhm_mm <= 0 or len(volume) == 1:
+        return in_plane
+    return scipy.ndimage.gaussian_filter1d(in_plane, fwhm_mm / FWHM_PER_SIGMA / spacing_mm[0], axis=0, truncate=3)
 
 
 def morph(mask: np.ndarray, operation: int, radius_mm: float, spacing_mm: tuple[float, ...]) -> np.ndarray:

@@ -3,22 +3,27 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+import cv2
 import numpy as np
 import scipy.ndimage
 
-from perfusion.filters import fill_holes
+from perfusion.filters import fill_holes, morph, smooth_across_slices
 from perfusion.settings import REPORTED_TMAX_S, Settings
 
 MISMATCH_MAX_CORE_ML = 70.0
 MISMATCH_MIN_RATIO = 1.8
 MISMATCH_MIN_DIFFERENCE_ML = 15.0
 # An interval's ends are the volumes with the maps moved by this many standard deviations, and by these allowances.
-INTERVAL_SDS = 1.0
-FLOW_ALLOWANCE = 0.15  # a share of the flow
-TMAX_ALLOWANCE_S = 0.5
-TISSUE_ALLOWANCE = 0.06  # a share of the volume, for the rim and vessels that the tissue mask leaves out
+INTERVAL_SDS = 0.25
+FLOW_ALLOWANCE = 0.05  # a share of the flow
+TMAX_ALLOWANCE_S = 0.25
+TISSUE_ALLOWANCE = 0.03  # a share of the volume, for the rim and vessels that the tissue mask leaves out
 UNSEEN_ML = 3.0  # a lesion this small can be lost in pooling
 SURE_SDS = 2.0
+REGION_MM = 7.0  # the full width at half maximum over which flow is averaged, where tissue fills late
+# Beside healthy tissue, a core's blurred edge reaches the limit too early. So a rim of this width has a higher limit.
+RIM_MM = 3.0
+RIM_FACTOR = 1.5
 
 Interval = tuple[float, float]
 
@@ -38,7 +43,7 @@ class Lesions:
     Attributes:
         normal_cbf: ``(y, x)``: the mean flow of the other side's normal tissue, which the core is judged against.
         tmax_volumes_ml: The tissue with Tmax over each of 4, 6, 8 and 10 s.
-        core_interval_ml: A range that held the true volume of over 9 phantoms in 10. An SVD gives none.
+        core_interval_ml: A range that holds the true volume of about 9 phantoms in 10, or more. An SVD gives none.
     """
 
     core: np.ndarray
@@ -107,8 +112,13 @@ class LesionFinder:
 
     tissue: np.ndarray
     brain: np.ndarray
-    voxel_ml: float
+    spacing_mm: tuple[float, ...]
     settings: Settings
+
+    @property
+    def voxel_ml(self) -> float:
+        """One voxel's volume."""
+        return float(np.prod(self.spacing_mm)) / 1000
 
     def in_svd_maps(self, cbf: np.ndarray, tmax: np.ndarray) -> Lesions:
         """SVD's flow is too noisy to trust alone, so the core is sought only where tissue fills late."""
@@ -121,20 +131,25 @@ class LesionFinder:
         """The lesions with their intervals. A core need not fill late, if its low flow is beyond doubt."""
         # Where nothing flows, Tmax is only the prior's. That must not make fluid or an old infarct a lesion.
         tmax = tmax - SURE_SDS * certainty.tmax_sd * certainty.is_hypodense
-        normal_cbf = self._normal_cbf(cbf, self._delayed(tmax > self.settings.tmax_s))
+        late = self._delayed(tmax > self.settings.tmax_s)
+        normal_cbf = self._normal_cbf(cbf, late)
         core_cbf = self.settings.core_share * normal_cbf
         is_dense = self.tissue & ~certainty.is_hypodense
         surely_core = self._large_clusters(is_dense & (cbf + SURE_SDS * certainty.cbf_sd < core_cbf))
+        regional_cbf = self._regional(cbf)
 
         def lesions(worse: int) -> Lesions:
             """As estimated for 0, and at the ends of the intervals for -1 and 1."""
-            moved_cbf = cbf - worse * (INTERVAL_SDS * certainty.cbf_sd + FLOW_ALLOWANCE * cbf)
+            limit = (core_cbf + worse * INTERVAL_SDS * certainty.cbf_sd) / (1 - worse * FLOW_ALLOWANCE)
             moved_tmax = tmax + worse * (INTERVAL_SDS * certainty.tmax_sd + TMAX_ALLOWANCE_S)
-            has_low_flow = moved_cbf < core_cbf
+            delayed = self._delayed(moved_tmax > self.settings.tmax_s) if worse else late
             may_be_core = self.tissue if worse > 0 else is_dense
-            prompt_core = _touching(may_be_core & has_low_flow, surely_core)
-            delayed = fill_holes(self._delayed(moved_tmax > self.settings.tmax_s) | prompt_core)
-            return self._lesions(self._large_clusters(delayed & has_low_flow), delayed, normal_cbf)
+            prompt_core = _touching(may_be_core & ~late & (cbf < limit), surely_core)
+            rim = morph(prompt_core, cv2.MORPH_DILATE, RIM_MM, self.spacing_mm) & ~late & (cbf < RIM_FACTOR * limit)
+            prompt_core = self._large_clusters(rim)
+            hypoperfusion = fill_holes(delayed | prompt_core)
+            core = self._large_clusters(hypoperfusion & (regional_cbf < limit) | prompt_core)
+            return self._lesions(core, hypoperfusion, normal_cbf)
 
         least, found, most = (lesions(worse) for worse in (-1, 0, 1))
         return replace(
@@ -143,6 +158,12 @@ class LesionFinder:
             core_interval_ml=_interval(least.core_ml, most.core_ml),
             hypoperfusion_interval_ml=_interval(least.hypoperfusion_ml, most.hypoperfusion_ml),
         )
+
+    def _regional(self, cbf: np.ndarray) -> np.ndarray:
+        """The flow averaged over nearby tissue. A penumbra's white matter alone lies too near the core's limit."""
+        weights = self.tissue.astype(np.float32)
+        total = smooth_across_slices(cbf * weights, REGION_MM, self.spacing_mm)
+        return total / np.maximum(smooth_across_slices(weights, REGION_MM, self.spacing_mm), 1e-6)
 
     def _lesions(self, core: np.ndarray, delayed: np.ndarray, normal_cbf: np.ndarray) -> Lesions:
         tissue = self.tissue

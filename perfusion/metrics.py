@@ -5,11 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from perfusion.analysis import Analysis
-from perfusion.lesions import dice
+from perfusion.lesions import dice, is_mismatch
 
 COMPARED_MAPS = ("cbf", "cbv", "mtt", "tmax")
 # Percentage errors divide by the reference, so they leave out voxels where it is under these. Tmax gets none.
 MIN_REFERENCE = {"cbf": 1.0, "cbv": 0.1, "mtt": 0.5}
+LESIONS = ("core", "hypoperfusion")
+
+Maps = Mapping[str, np.ndarray]  # the compared maps, and the masks of the lesions and the tissue
 
 
 def as_reference(analysis: Analysis) -> dict[str, np.ndarray]:
@@ -18,15 +21,28 @@ def as_reference(analysis: Analysis) -> dict[str, np.ndarray]:
     return maps | analysis.masks
 
 
-def compare(analysis: Analysis, reference: Mapping[str, np.ndarray]) -> dict[str, float]:
-    """Each map's mean, RMSE, MAPE and correlation over the common tissue, and each lesion's Dice and volume error.
+def constant_maps(reference: Maps, tissue: np.ndarray) -> dict[str, np.ndarray]:
+    """Maps that hold only the reference's own means, and no lesion. An estimate that they beat says nothing."""
+    common_tissue = tissue & reference["tissue"]
+    maps = {name: np.full(tissue.shape, reference[name][common_tissue].mean()) for name in COMPARED_MAPS}
+    return maps | {name: np.zeros_like(tissue) for name in LESIONS} | {"tissue": tissue}
 
-    The keys are columns of ``perfusion.csv``, such as ``cbf_rmse`` and ``core_dice``.
+
+def compare(analysis: Analysis, reference: Maps) -> dict[str, float]:
+    """:func:`compare_maps` for an analysis."""
+    return compare_maps(as_reference(analysis), reference, analysis.lesions.voxel_ml)
+
+
+def compare_maps(estimate: Maps, reference: Maps, voxel_ml: float) -> dict[str, float]:
+    """Each map's errors over the common tissue, each lesion's Dice and volume error, and whether the decisions agree.
+
+    The keys are columns of ``perfusion.csv``, such as ``cbf_rmse`` and ``core_dice``. A lesion that the reference
+    lacks has no Dice.
     """
-    common_tissue = analysis.landmarks.tissue & reference["tissue"]
+    common_tissue = estimate["tissue"] & reference["tissue"]
     scores = {}
     for name in COMPARED_MAPS:
-        found = getattr(analysis.maps, name)[common_tissue].astype(float)
+        found = estimate[name][common_tissue].astype(float)
         expected = reference[name][common_tissue].astype(float)
         scores[f"{name}_mean"] = found.mean()
         scores[f"{name}_reference"] = expected.mean()
@@ -35,18 +51,21 @@ def compare(analysis: Analysis, reference: Mapping[str, np.ndarray]) -> dict[str
         if name in MIN_REFERENCE:
             scores[f"{name}_mape"] = _percentage_error(found, expected, MIN_REFERENCE[name])
 
-    voxel_ml = analysis.lesions.voxel_ml
-    for name in ("core", "hypoperfusion"):
-        found = analysis.masks[name]
-        expected = reference[name] & analysis.landmarks.tissue
-        scores[f"{name}_dice"] = dice(found, expected)
-        scores[f"{name}_ml"] = found.sum() * voxel_ml
-        scores[f"{name}_error_ml"] = (int(found.sum()) - int(expected.sum())) * voxel_ml
+    found_ml = []
+    expected_ml = []
+    for name in LESIONS:
+        expected = reference[name] & estimate["tissue"]
+        found_ml.append(estimate[name].sum() * voxel_ml)
+        expected_ml.append(expected.sum() * voxel_ml)
+        scores[f"{name}_dice"] = dice(estimate[name], expected) if expected.any() else np.nan
+        scores[f"{name}_ml"] = found_ml[-1]
+        scores[f"{name}_error_ml"] = found_ml[-1] - expected_ml[-1]
+    scores["same_decision"] = is_mismatch(*found_ml) == is_mismatch(*expected_ml)
     return {name: float(value) for name, value in scores.items()}
 
 
 def _correlation(found: np.ndarray, expected: np.ndarray) -> float:
-    both_vary = found.std() > 0 and expected.std() > 0
+    both_vary = np.ptp(found) > 0 and np.ptp(expected) > 0
     return np.corrcoef(found, expected)[0, 1] if both_vary else 0.0
 
 

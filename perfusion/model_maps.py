@@ -68,7 +68,7 @@ def fit_series(
     block_mm = tuple(np.multiply(spacing_mm, grid.factors))
     pooled, variances = _pooled_curves(curves, weights, inside, block_mm, banks)
     is_known = np.isfinite(variances)
-    is_tissue = is_known & (weights > 0.5 * weights.max())
+    is_tissue = is_known & _mostly_tissue(weights)
     model = learn_model(pooled[:, is_tissue], variances[is_tissue], banks)
     found = posterior(pooled[:, is_known], variances[is_known], model)
 
@@ -84,11 +84,15 @@ def fit_series(
     return Posterior(**{field.name: as_volume(getattr(found, field.name)) for field in fields(found)})
 
 
+def _mostly_tissue(weights: np.ndarray) -> np.ndarray:
+    return weights > 0.5 * weights.max()
+
+
 def _pooled_curves(
     curves: np.ndarray, weights: np.ndarray, inside: np.ndarray, block_mm: tuple[float, ...], banks: list[Bank]
 ) -> tuple[np.ndarray, np.ndarray]:
     """``(t, blocks)`` pooled curves, and the variance of the noise that each has left; infinite far from tissue."""
-    usual = curves[:, weights > 0.5 * weights.max()]
+    usual = curves[:, _mostly_tissue(weights)]
     signal, noise = _components(usual, banks)
     level = np.full((len(curves), 1), len(curves) ** -0.5, F32)
     noise *= _colour(curves, signal[:, 1:GUIDE_COMPONENTS], noise, inside, weights)

@@ -19,7 +19,7 @@ ECC_BLUR_PIXELS = 5
 def correct_motion(hu: np.ndarray, spacing_mm: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Align every frame to the first by one in-plane shift and turn, and give each one's movement in mm."""
     movements_mm = np.zeros(len(hu))
-    if (hu[0] > BONE_HU).mean() < MIN_BONE_SHARE:
+    if not _has_skull(hu[0]):
         log.warning("warning: motion was not corrected, because the series shows no skull")
         return hu, movements_mm
     corrected = hu
@@ -31,6 +31,10 @@ def correct_motion(hu: np.ndarray, spacing_mm: tuple[float, ...]) -> tuple[np.nd
                 corrected = hu.copy()
             corrected[frame] = [_unwarped(plane, warp) for plane in hu[frame]]
     return corrected, movements_mm
+
+
+def _has_skull(frame: np.ndarray) -> bool:
+    return bool((frame > BONE_HU).mean() >= MIN_BONE_SHARE)
 
 
 def _warps_to_first(hu: np.ndarray, spacing_mm: tuple[float, ...]) -> list[np.ndarray]:
@@ -90,7 +94,7 @@ def through_plane_movements(hu: np.ndarray, spacing_mm: tuple[float, ...]) -> np
     A small shift changes the head's outline by that shift times its gradient along z. A nod moves the front and the
     back in opposite ways, so the shift is fitted as a plane, and its largest size on the outline is returned.
     """
-    if hu.shape[1] < 2 or (hu[0] > BONE_HU).mean() < MIN_BONE_SHARE:
+    if hu.shape[1] < 2 or not _has_skull(hu[0]):
         return None
     shrink = max(1, round(2 * REGISTRATION_PIXEL_MM / spacing_mm[-1]))
     height, width = (size // shrink for size in hu.shape[-2:])

@@ -32,9 +32,9 @@ class Settings:
 
     Attributes:
         method: ``"bayes"``, ``"ssvd"``, ``"csvd"`` or ``"osvd"``, as :func:`perfusion.deconvolve` describes them.
-        threshold: An SVD's threshold. None means its default.
+        threshold: An SVD's threshold. None means its usual one, which ``"ssvd"`` and ``"csvd"`` raise in noise.
         smoothing_mm: For an SVD, the full width at half maximum of the in-plane Gaussian that smooths the curves.
-        lesion_smoothing_mm: The same for the maps that lesions are found in.
+        lesion_smoothing_mm: The same for the maps that lesions are found in, which are smoothed across slices too.
         tmax_s: The Tmax over which tissue is hypoperfused.
         core_share: The share of normal tissue's flow under which it is core.
         cluster_ml: The smallest volume that counts as a lesion.

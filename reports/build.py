@@ -33,6 +33,7 @@ class _PageSection:
 
     name: str
     title: str
+    answers: list[str]
     preface: str
     tables: list[Table]
     figures: list[_PageFigure]
@@ -76,7 +77,8 @@ def build_report(results: Results, folder: Path, sections: Sequence[Section] = (
         table.write(folder / "tables")
 
     printed = [table.text() for table in tables if table.printed]
-    answers = [answer for section in sections for answer in section.answers(report)]
+    answers_of = {section.name: list(section.answers(report)) for section in sections}
+    answers = [answer for found in answers_of.values() for answer in found]
     write_text(folder / SUMMARY_FILE, "\n".join([*printed, *answers]) + "\n")
 
     page_sections = []
@@ -84,7 +86,10 @@ def build_report(results: Results, folder: Path, sections: Sequence[Section] = (
         below_heading = [table for table in tables_of[section.name] if not table.headline]
         figures = _save_figures(report, section, folder / "figures")
         if below_heading or figures:
-            page_sections.append(_PageSection(section.name, section.title, section.preface, below_heading, figures))
+            own_answers = answers_of[section.name]
+            page_sections.append(
+                _PageSection(section.name, section.title, own_answers, section.preface, below_heading, figures)
+            )
     page = render(
         "report.html",
         run=results.record,

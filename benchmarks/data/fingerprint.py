@@ -13,7 +13,7 @@ from benchmarks.data.subjects import TEST, Subject
 from ctsim.support.seeds import digest
 from reports.results.vocabulary import PHANTOM_LAYOUT
 
-SIMULATION_VERSION = 1  # rises with any change to the phantoms, the physics or the metrics that moves a score
+SIMULATION_VERSION = 2  # rises with any change to the phantoms, the physics or the metrics that moves a score
 
 
 def fingerprint(conditions: list[Condition]) -> str:

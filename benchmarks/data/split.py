@@ -42,8 +42,13 @@ def _body(protocol: Protocol, role: str, number: int) -> Subject:
 
 def _stroke(protocol: Protocol, role: str, number: int) -> Subject:
     name = f"stroke-{role}-{number + 1}"
-    shared = protocol.perfusion.model_dump(exclude={*ROLES, "scanner", "analysis", "c_arm"})
-    recipe = StrokeRecipe(**shared, seed=derive_seed(protocol.seed, name))
+    perfusion = protocol.perfusion
+    recipe = StrokeRecipe(
+        **perfusion.model_dump(include={"size", "fineness", "slices", "thickness_mm", "frames", "dt_s", "dispersion"}),
+        pattern=perfusion.patterns[number % len(perfusion.patterns)] if perfusion.stroke else "healthy",
+        residue=perfusion.residues[number % len(perfusion.residues)],
+        seed=derive_seed(protocol.seed, name),
+    )
     return Subject(name=name, role=role, material=Material.SERIES, phantom=recipe)
 
 

@@ -60,7 +60,9 @@ class StrokeRecipe(PhantomRecipe):
 
     frames: int
     dt_s: float
-    stroke: bool
+    pattern: str
+    residue: str
+    dispersion: float
 
 
 @dataclass(frozen=True, kw_only=True)

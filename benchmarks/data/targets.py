@@ -15,7 +15,7 @@ from ctsim.io.dicom_index import Image, index
 from ctsim.phantoms import make_phantom
 from ctsim.scan import Scan
 from perfusion.c_arm import CArm
-from perfusion.phantom import make_stroke_phantom
+from perfusion.phantom import make_pattern_phantom
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +44,14 @@ def phantom_target(recipe: BodyRecipe | StrokeRecipe, training: bool, arm: CArm 
             recipe.anatomy, recipe.seed, size=size, slices=slices, thickness_mm=recipe.thickness_mm, scale=recipe.scale
         )
         return ScanTarget(scan=body.scan, scored=scored, grid=grid, anatomy=recipe.anatomy)
-    head = make_stroke_phantom(
-        recipe.seed, size=size, slices=slices, thickness_mm=recipe.thickness_mm, stroke=recipe.stroke
+    head = make_pattern_phantom(
+        recipe.pattern,
+        recipe.seed,
+        residue=recipe.residue,
+        dispersion=recipe.dispersion,
+        size=size,
+        slices=slices,
+        thickness_mm=recipe.thickness_mm,
     )
     times = arm.times_s if arm else np.arange(recipe.frames) * recipe.dt_s
     truth = head.truth(recipe.size) | {"aif": head.aif(times)}

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -79,12 +79,12 @@ def replace_jobs(value: Any, by: Callable[[Job], Any]) -> Any:
     return value
 
 
-def with_inputs(targets: list[Job]) -> list[Job]:
-    """Some jobs and all that they need, each once, inputs first."""
+def with_inputs(targets: Iterable[Job], is_finished: Callable[[Job], bool] = lambda job: False) -> list[Job]:
+    """Some jobs and all that they need, each once, inputs first. A finished job is left out, and needs nothing."""
     found: dict[str, Job] = {}
 
     def visit(job: Job) -> None:
-        if job.key not in found:
+        if job.key not in found and not is_finished(job):
             for needed in job.inputs:
                 visit(needed)
             found[job.key] = job

@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.engine.executors import Executor, run_here
 from benchmarks.engine.history import History, claim_history
-from benchmarks.engine.jobs import Job, Value, read_output, replace_jobs
+from benchmarks.engine.jobs import Job, Value, read_output, replace_jobs, with_inputs
 from benchmarks.engine.observations import Observation
 from benchmarks.engine.store import Store
 from benchmarks.engine.worker import Failure, Hooks, Task, failure_of_ended_process
@@ -79,21 +79,12 @@ class Runner:
 
     def missing(self, targets: Iterable[Job]) -> list[Job]:
         """The jobs that must run for the targets to be finished, inputs first."""
-        found: dict[str, Job] = {}
+        return with_inputs(targets, self._is_finished)
 
-        def visit(job: Job) -> None:
-            if job.key in self._finished or job.key in found:
-                return
-            if self.store.has(job.key):
-                self._finished.add(job.key)
-                return
-            for needed in job.inputs:
-                visit(needed)
-            found[job.key] = job
-
-        for target in targets:
-            visit(target)
-        return list(found.values())
+    def _is_finished(self, job: Job) -> bool:
+        if job.key not in self._finished and self.store.has(job.key):
+            self._finished.add(job.key)
+        return job.key in self._finished
 
     def run(self, targets: Iterable[Job], here: bool = False, quiet: bool = False) -> None:
         """Finish the targets, except those of a method that fails. ``here`` keeps the work in this process."""

@@ -21,7 +21,7 @@ from ctsim.support.seeds import digest
 from ctsim.support.sources import code_digest
 from denoisers import registry
 from denoisers.applying import denoise_stack
-from denoisers.interface import Budget
+from denoisers.interface import Budget, MapError
 from denoisers.loading.specs import Spec
 from denoisers.loading.stored import store_method
 
@@ -91,6 +91,7 @@ def fit(
     recipe: Table,
     seed: int,
     repeat: int,
+    map_error: MapError | None = None,
 ) -> None:
     """Train or tune a method on prepared subjects, each at a dose, and store it."""
 
@@ -100,7 +101,14 @@ def fit(
 
     checkpoint = worker.current_task().scratch("checkpoint")
     budget = Budget(
-        pixels=pixels, seed=seed, repeat=repeat, device=device, recipe=recipe, checkpoint=checkpoint, progress=progress
+        pixels=pixels,
+        seed=seed,
+        repeat=repeat,
+        device=device,
+        recipe=recipe,
+        checkpoint=checkpoint,
+        progress=progress,
+        map_error=map_error,
     )
     with opened(method) as ready:
         progress(0)

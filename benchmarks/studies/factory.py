@@ -124,8 +124,14 @@ class JobFactory:
             ]
 
         train = examples(TRAIN)
+        function = "benchmarks.methods.jobs:fit"
+        for_maps = {}
+        validates_on_series = all(subject.is_series for subject, _ in self.learned_from(method, fitting, VALIDATION))
+        if fitting.material is Material.SERIES and validates_on_series and not method.is_trained:
+            function = "benchmarks.studies.perfusion.tuning:tune"
+            for_maps = {"analysis": protocol.perfusion.analysis}
         return method.job(
-            "benchmarks.methods.jobs:fit",
+            function,
             "training" if method.is_trained else "tuning",
             SECONDS_PER_TRAINING_PIXEL * self.train_pixels(method, fitting) if method.is_trained else 2,
             device=self.device,
@@ -135,6 +141,7 @@ class JobFactory:
             recipe=method.recipe if method.info.is_network else {},
             seed=derive_seed(protocol.seed, "train", fitting.repeat, fitting.fold),
             repeat=fitting.repeat,
+            **for_maps,
         )
 
     def denoised(

@@ -21,7 +21,10 @@ GridPoint = tuple[int, ...]  # for each setting, the index of one of its values
 
 
 class Tuned:
-    """A filter whose settings are chosen from ``GRID`` for the best mean PSNR. Subclasses give ``denoise``."""
+    """A filter whose settings are chosen from ``GRID`` for the best PSNR, or the least error in perfusion maps.
+
+    Subclasses give ``denoise``.
+    """
 
     tuned = True
     uses_training = False  # so no training subject is simulated for it
@@ -40,30 +43,43 @@ class Tuned:
 
     def fit(self, train: Sequence[Example], validation: Sequence[Example], budget: Budget) -> None:
         """Choose the settings."""
+        map_error = budget.map_error
+        if map_error:
+            self.settings["validation_map_error"] = -self._maximise(lambda: -map_error(self._denoise_frames), budget)
+            return
         pixels = int(min(budget.pixels * PIXELS_PER_TRIAL, MAX_TRIAL_PIXELS) * self.TRIAL_SHARE)
         trials = crops(validation, pixels, whole_series="series" in self.needs, size=self.TRIAL_SIDE)
+        self.settings["validation_psnr"] = self._maximise(lambda: self._mean_psnr(trials), budget)
+
+    def _maximise(self, measure: Callable[[], float], budget: Budget) -> float:
+        """Move to the settings under which ``measure`` is highest, and return its value there."""
         scores: dict[GridPoint, float] = {}
 
         def score(point: GridPoint) -> float:
             if point not in scores:
                 self._move_to(point)
-                scores[point] = float(np.mean([self._psnr(trial) for trial in trials]))
+                scores[point] = measure()
                 budget.progress(len(scores) / (len(scores) + 4))  # how many trials remain is not known
             return scores[point]
 
-        best = climb(score, sizes=[len(values) for values in self.GRID.values()])
+        sizes = [len(values) for values in self.GRID.values()]
+        best = climb(score, sizes)
         self._move_to(best)
-        self.settings["validation_psnr"] = round(score(best), 3)
+        return round(score(best), 3)
 
     def _move_to(self, point: GridPoint) -> None:
         for (name, values), index in zip(self.GRID.items(), point, strict=True):
             self.settings[name] = values[index]
 
-    def _psnr(self, trial: Example) -> float:
+    def _mean_psnr(self, trials: Sequence[Example]) -> float:
+        psnrs = [window_psnr(self._denoise_frames(trial), trial.reference[:, 0], trial.window) for trial in trials]
+        return float(np.mean(psnrs))
+
+    def _denoise_frames(self, trial: Example) -> np.ndarray:
         frames = trial.low_dose[:, 0]
-        series = frames if "series" in self.needs else None
-        context = Context(spacing_mm=trial.spacing_mm, series=series, times_s=trial.times_s)
-        return window_psnr(self.denoise(frames[0], context), trial.reference[:, 0], trial.window)
+        if "series" in self.needs:
+            return self.denoise(frames[0], Context(spacing_mm=trial.spacing_mm, series=frames, times_s=trial.times_s))
+        return np.stack([self.denoise(frame, Context(spacing_mm=trial.spacing_mm)) for frame in frames])
 
     def save(self, folder: Path) -> None:
         """Write the settings."""
@@ -84,19 +100,24 @@ def geometric_steps(first: float, last: float, count: int, digits: int = 3) -> l
 
 
 def climb(score: Callable[[GridPoint], float], sizes: Sequence[int]) -> GridPoint:
-    """From the middle of a grid, move along one axis at a time until no step raises the score."""
+    """From the middle of a grid, move along one axis at a time until no step raises the score.
+
+    Steps start long and are halved, which takes few trials and passes over small dips.
+    """
     best = tuple(size // 2 for size in sizes)
+    strides = [max(1, size // 4) for size in sizes]
     while True:
         start = best
         for axis, size in enumerate(sizes):
-            for step in (1, -1):
+            for step in (strides[axis], -strides[axis]):
                 while 0 <= best[axis] + step < size:
                     moved = (*best[:axis], best[axis] + step, *best[axis + 1 :])
                     if score(moved) <= score(best):
                         break
                     best = moved
-        if best == start:
+        if best == start and max(strides) == 1:
             return best
+        strides = [max(1, stride // 2) for stride in strides]
 
 
 def crops(examples: Sequence[Example], pixels: int, whole_series: bool = False, size: int = CROP) -> list[Example]:

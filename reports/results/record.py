@@ -69,11 +69,6 @@ class AnalysisView(View):
     core_share: float = 0.3
     cluster_ml: float = 1
 
-    @property
-    def is_svd(self) -> bool:
-        """Whether curves are smoothed by a fixed amount and deconvolved, as against pooled and fitted."""
-        return self.method != "bayes"
-
 
 class PerfusionView(View):
     """A protocol's perfusion study."""

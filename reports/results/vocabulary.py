@@ -8,6 +8,8 @@ FLOOR_METHOD = "gaussian"
 NORMAL_DOSE = "normal-dose"
 NOISE_FREE = "noise-free"
 TRUTH = "truth"
+CONSTANT_MAP = "constant-map"  # in its column `method`: maps that hold only the reference's means
+BAYES_PREFIX = "bayes"  # begins the names of its columns for that estimator; the others are the SVD's
 
 # In its column `aif`
 MEASURED_AIF = "measured"
@@ -51,6 +53,7 @@ ABLATION_STUDY = "ablation"
 # In the names of the files in `samples/`
 IMAGE_SAMPLES = "images"
 MAP_SAMPLES = "maps"
+BAYES_MAP_SAMPLES = "bayes"
 
 # In the column `variant`, beside the names of ablations
 RANDOMISED_NOISE_CONTROL = "randomised noise"

@@ -73,3 +73,13 @@ def spread_note(rows: pd.DataFrame) -> str:
 def failed_rows(record: RunRecord) -> list[Row]:
     """A row for each method that has no scores."""
     return [{"Method": title, "Setup": f"FAILED: {cause[:MAX_CAUSE_LENGTH]}"} for title, cause in record.failed.items()]
+
+
+def in_words(names: Sequence[str]) -> str:
+    """Names as a sentence lists them.
+
+    >>> in_words(["a", "b", "c"])
+    'a, b and c'
+    """
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last

@@ -6,7 +6,7 @@ from perfusion.lesions import Certainty, LesionFinder, Lesions, dice, is_mismatc
 
 
 def finder(brain, **settings):
-    return LesionFinder(tissue=brain, brain=brain, voxel_ml=0.1, settings=Settings(**settings))
+    return LesionFinder(tissue=brain, brain=brain, spacing_mm=(4, 5, 5), settings=Settings(**settings))
 
 
 def test_lesions_follow_the_clinical_thresholds():

@@ -5,15 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.studies.perfusion.maps import SHOWN_FILE
+from benchmarks.studies.perfusion.maps import BAYES_SHOWN_FILE, SHOWN_FILE
 from benchmarks.studies.rows import ResultPart
 from reports.results.samples import Sample, SampleInfo, save_sample
-from reports.results.vocabulary import MAP_SAMPLES
+from reports.results.vocabulary import BAYES_MAP_SAMPLES, MAP_SAMPLES
 
 
-def write_sample(out: Path, parts: Sequence[ResultPart[Path]]) -> None:
-    """Write one subject's middle slice, from every method and reference."""
-    shown = [dict(np.load(part.output / SHOWN_FILE)) for part in parts]
+def write_samples(out: Path, parts: Sequence[ResultPart[Path]]) -> None:
+    """Write one subject's middle slice, from every method and reference, through each estimator."""
+    _write_sample(out, parts, SHOWN_FILE, MAP_SAMPLES)
+    _write_sample(out, parts, BAYES_SHOWN_FILE, BAYES_MAP_SAMPLES)
+
+
+def _write_sample(out: Path, parts: Sequence[ResultPart[Path]], file_name: str, kind: str) -> None:
+    shown = [dict(np.load(part.output / file_name)) for part in parts]
     first = shown[0]
     maps = np.array([one["maps"] for one in shown])
     info = SampleInfo(
@@ -23,4 +28,4 @@ def write_sample(out: Path, parts: Sequence[ResultPart[Path]]) -> None:
         arteries=[one["artery"].tolist() for one in shown],
     )
     truth = first.get("truth", maps[:0])
-    save_sample(out, Sample(MAP_SAMPLES, info, [part.labels() for part in parts], maps, truth), 0)
+    save_sample(out, Sample(kind, info, [part.labels() for part in parts], maps, truth), 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from benchmarks.data.subjects import Material
 from benchmarks.engine.jobs import Job
@@ -10,7 +10,7 @@ from benchmarks.runtime import make_job
 from benchmarks.studies.base import Evaluation, Study, Trial
 from benchmarks.studies.rows import ResultPart, RowKey
 from reports.results.schema import PERFUSION, SCORES
-from reports.results.vocabulary import NOISE_FREE, NORMAL_DOSE, NOT_FITTED, PERFUSION_STUDY
+from reports.results.vocabulary import CONSTANT_MAP, NOISE_FREE, NORMAL_DOSE, NOT_FITTED, PERFUSION_STUDY
 
 if TYPE_CHECKING:
     from reports.sections.base import Section
@@ -42,7 +42,10 @@ class PerfusionStudy(Study):
                 yield evaluation.part(frame_scores)
 
     def plan_references(self, trial: Trial) -> Iterator[ResultPart[Job]]:
-        """The normal-dose series, and a phantom's noise-free one, are analysed as if they were methods' outputs."""
+        """The normal-dose series, and a phantom's noise-free one, are analysed as methods' outputs are.
+
+        A constant map is the floor.
+        """
         if not trial.condition.is_main:
             return
         for subject in trial.subjects:
@@ -53,7 +56,7 @@ class PerfusionStudy(Study):
                 "analysis": trial.protocol.perfusion.analysis,
             }
             names = (NORMAL_DOSE, NOISE_FREE) if subject.phantom else (NORMAL_DOSE,)
-            for name in names:
+            for name in (*names, CONSTANT_MAP):
                 key = RowKey(
                     method=name,
                     variant="",
@@ -63,9 +66,9 @@ class PerfusionStudy(Study):
                     condition=trial.condition.name,
                     dose=trial.dose,
                 )
-                function = "benchmarks.studies.perfusion.maps:score_reference"
-                maps = make_job(function, shared | {"name": name}, f"maps of {name}")
-                yield ResultPart(method="", key=key, setup=None, output=maps, subject=subject.name)
+                yield ResultPart(
+                    method="", key=key, setup=None, output=_scoring_job(name, shared), subject=subject.name
+                )
 
     def choose_samples(self, parts: Sequence[ResultPart[Job]]) -> list[ResultPart[Job]]:
         """The first subject's maps, under the first condition."""
@@ -73,18 +76,25 @@ class PerfusionStudy(Study):
         return [
             part
             for part in parts
+            if part.key.method != CONSTANT_MAP
             if part.subject == first.subject and part.key.condition == first.key.condition and part.key.repeat == 0
         ]
 
     def write_samples(self, out: Path, parts: Sequence[ResultPart[Path]]) -> None:
-        from benchmarks.studies.perfusion.samples import write_sample
+        from benchmarks.studies.perfusion.samples import write_samples
 
-        write_sample(out, parts)
+        write_samples(out, parts)
 
     def section(self) -> "Section":
         from reports.sections.perfusion import PerfusionSection
 
         return PerfusionSection()
+
+
+def _scoring_job(name: str, arguments: dict[str, Any]) -> Job:
+    if name == CONSTANT_MAP:
+        return make_job("benchmarks.studies.perfusion.maps:score_constant", arguments, "constant maps")
+    return make_job("benchmarks.studies.perfusion.maps:score_reference", arguments | {"name": name}, f"maps of {name}")
 
 
 def _reference_maps(trial: Trial, prepared: Job) -> Job:

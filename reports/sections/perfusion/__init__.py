@@ -7,10 +7,11 @@ from reports.render.table import Table
 from reports.results.entries import data_note
 from reports.results.record import RunRecord, ScannerView
 from reports.results.samples import read_samples
-from reports.results.vocabulary import IMAGES_STUDY, MAP_SAMPLES, PERFUSION_STUDY
+from reports.results.vocabulary import BAYES_MAP_SAMPLES, BAYES_PREFIX, IMAGES_STUDY, MAP_SAMPLES, PERFUSION_STUDY
 from reports.sections.base import Experiment, Report, Section
 from reports.sections.perfusion.figures import errors_picture, maps_picture
-from reports.sections.perfusion.tables import POOLING, errors_by_dose, lesion_table, method_tables, truth_tables
+from reports.sections.perfusion.stroke import has_both_estimators, stroke_sentence, stroke_tables
+from reports.sections.perfusion.tables import errors_by_dose, lesion_table, method_tables, truth_tables
 
 
 class PerfusionSection(Section):
@@ -22,24 +23,31 @@ class PerfusionSection(Section):
 
     def tables(self, report: Report) -> Iterator[Table]:
         for errors in errors_by_dose(report):
+            if has_both_estimators(errors):
+                yield from stroke_tables(report, errors)
             yield from method_tables(report, errors)
             yield from truth_tables(report, errors)
             yield lesion_table(report, errors)
 
     def figures(self, report: Report) -> Iterator[Picture]:
-        samples = read_samples(report.results.folders, MAP_SAMPLES)
-        if samples:
-            yield maps_picture(report, samples[0])
-            yield errors_picture(report, samples[0])
+        for sample in read_samples(report.results.folders, BAYES_MAP_SAMPLES)[:1]:
+            yield maps_picture(report, sample, "perfusion_bayes_maps", BAYES_PREFIX)
+        for sample in read_samples(report.results.folders, MAP_SAMPLES)[:1]:
+            yield maps_picture(report, sample, "perfusion_maps", report.record.protocol.perfusion.analysis.method)
+            yield errors_picture(report, sample)
+
+    def answers(self, report: Report) -> Iterator[str]:
+        for errors in errors_by_dose(report):
+            if has_both_estimators(errors):
+                yield stroke_sentence(report, errors)
 
     def methods_sentences(self, report: Report) -> Iterator[str]:
         if self.name in report.record.studies:
             analysis = report.record.protocol.perfusion.analysis
-            averaging = f"{analysis.smoothing_mm:g} mm (FWHM) of smoothing" if analysis.is_svd else POOLING
-            yield (
-                f"Perfusion maps were computed by {analysis.method} deconvolution after {averaging}, "
-                "with the arterial input scaled to the venous output's area."
-            )
+            ways = f"{analysis.method} deconvolution after {analysis.smoothing_mm:g} mm (FWHM) of smoothing"
+            if any(map(has_both_estimators, errors_by_dose(report))):
+                ways += ", and by a Bayesian fit of a transit model after adaptive pooling"
+            yield f"Perfusion maps were computed by {ways}, with the arterial input scaled to the venous output's area."
 
     def experiment(self, report: Report) -> Experiment | None:
         record = report.record

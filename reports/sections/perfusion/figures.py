@@ -21,7 +21,7 @@ MAP_SCALES = (
 )
 
 
-def maps_picture(report: Report, sample: Sample) -> Picture:
+def maps_picture(report: Report, sample: Sample, name: str, estimator: str) -> Picture:
     """Paper B's Figure 6."""
     dose, shown = _shown_rows(sample)
     y, x = _tissue_box(sample.images[0, 0])
@@ -32,10 +32,10 @@ def maps_picture(report: Report, sample: Sample) -> Picture:
         columns.append(ImageColumn(report.names(sample.rows[index]), list(sample.images[index, :, y, x])))
     figure, _ = image_grid(columns, MAP_SCALES, max_across=7)
     caption = (
-        f"{_place_words(sample, dose)}: maps by method, on shared scales (paper B, Figure 6). "
+        f"{_place_words(sample, dose)}: {estimator} maps by method, on shared scales (paper B, Figure 6). "
         "Vessels and fluid are left blank."
     )
-    return Picture(f"perfusion_maps_{dose_tag(dose)}", caption, figure)
+    return Picture(f"{name}_{dose_tag(dose)}", caption, figure)
 
 
 def errors_picture(report: Report, sample: Sample) -> Picture:

@@ -18,12 +18,26 @@ from reports.results.entries import (
     subjects_note,
 )
 from reports.results.schema import PERFUSION, PSNR, SSIM, MetricInfo
-from reports.results.vocabulary import INPUT_METHOD, MEASURED_AIF, NOISE_FREE, NORMAL_DOSE, TRUTH
+from reports.results.vocabulary import (
+    CONSTANT_MAP,
+    INPUT_METHOD,
+    MEASURED_AIF,
+    NOISE_FREE,
+    NORMAL_DOSE,
+    TRUTH,
+)
 from reports.sections import reported
 from reports.sections.base import Report
-from reports.sections.common import REPORTED_NOTE, add_reported, add_setup, failed_rows, spread_note, summarise
+from reports.sections.common import (
+    REPORTED_NOTE,
+    add_reported,
+    add_setup,
+    failed_rows,
+    spread_note,
+    summarise,
+)
 
-STANDARDS = (NORMAL_DOSE, NOISE_FREE)  # scans that are analysed as methods are, but do not compete with them
+STANDARDS = (NORMAL_DOSE, NOISE_FREE, CONSTANT_MAP)  # which are scored as methods are, but do not compete with them
 CBF_MAPE = MetricInfo("cbf_mape", "CBF MAPE, %", higher_is_better=False, digits=1)
 CBV_MAPE = MetricInfo("cbv_mape", "CBV MAPE, %", higher_is_better=False, digits=1)
 MAP_ERRORS = (
@@ -37,14 +51,14 @@ MAP_ERRORS = (
     MetricInfo("cbf_r", "CBF r", higher_is_better=True, digits=3),
     MetricInfo("cbv_r", "CBV r", higher_is_better=True, digits=3),
 )
+PEAK_LOSS = MetricInfo("arterial_peak_loss", "Arterial peak lost, %", higher_is_better=None, digits=1)
+CORE_DICE = MetricInfo("core_dice", "Core Dice", higher_is_better=True, digits=2)
 LESION_ERRORS = (
-    MetricInfo("arterial_peak_loss", "Arterial peak lost, %", higher_is_better=None, digits=1),
-    MetricInfo("core_dice", "Core Dice", higher_is_better=True, digits=2),
+    CORE_DICE,
     MetricInfo("core_error_ml", "Core error, mL", higher_is_better=None, digits=1),
     MetricInfo("hypoperfusion_dice", "Hypoperfusion Dice", higher_is_better=True, digits=2),
     MetricInfo("hypoperfusion_error_ml", "Hypoperfusion error, mL", higher_is_better=None, digits=1),
 )
-POOLING = "adaptive pooling within like tissue"
 REFERENCE_WORDS = {TRUTH: "the truth", NOISE_FREE: "the noise-free maps", NORMAL_DOSE: "the normal-dose maps"}
 TRUTH_REMARKS = {
     TRUTH: (
@@ -70,19 +84,25 @@ class DoseErrors:
     against_normal_dose: Entries
     note: str
 
+    @property
+    def best_reference(self) -> str:
+        """A phantom's truth, or else the normal-dose maps."""
+        return TRUTH if (self.rows.reference == TRUTH).any() else NORMAL_DOSE
+
 
 def errors_by_dose(report: Report) -> Iterator[DoseErrors]:
     """From the highest dose down."""
     analysis = report.record.protocol.perfusion.analysis
-    averaging = f"{analysis.smoothing_mm:g} mm of smoothing" if analysis.is_svd else POOLING
     for dose, rows in by_dose(main_rows(report.results.rows(PERFUSION))):
         noise_hu = rows[rows.method == NORMAL_DOSE].noise_hu.mean()
         note = (
-            f"{subjects_note(report.results)} Maps by {analysis.method} after {averaging}, "
-            f"in tissue away from vessels. At normal dose a frame has {noise_hu:.1f} HU of noise. "
+            f"{subjects_note(report.results)} Maps by {analysis.method} after {analysis.smoothing_mm:g} mm of "
+            f"smoothing, in tissue away from vessels. At normal dose a frame has {noise_hu:.1f} HU of noise. "
             f"{spread_note(rows)}"
         )
-        as_in_paper = (rows.reference == NORMAL_DOSE) & (rows.aif == MEASURED_AIF) & (rows.method != NOISE_FREE)
+        as_in_paper = (
+            (rows.reference == NORMAL_DOSE) & (rows.aif == MEASURED_AIF) & ~rows.method.isin([NOISE_FREE, CONSTANT_MAP])
+        )
         yield DoseErrors(dose, rows, report.names.entries(rows[as_in_paper]), note)
 
 
@@ -169,19 +189,18 @@ def truth_tables(report: Report, errors: DoseErrors) -> Iterator[Table]:
 
 def lesion_table(report: Report, errors: DoseErrors) -> Table:
     """The arterial peak, and the lesions against the truth or else against the normal-dose maps."""
-    reference = TRUTH if (errors.rows.reference == TRUTH).any() else NORMAL_DOSE
+    reference = errors.best_reference
     compared = errors.rows[(errors.rows.reference == reference) & (errors.rows.method != reference)]
     rows: list[Row] = []
     for aif, with_aif in compared.groupby("aif"):
-        for row in summarise(report.names.entries(with_aif), LESION_ERRORS, unmarked=STANDARDS):
+        for row in summarise(report.names.entries(with_aif), (PEAK_LOSS, *LESION_ERRORS), unmarked=STANDARDS):
             rows.append({"Arterial input": aif, **row})
 
     analysis = report.record.protocol.perfusion.analysis
-    averaging = f"{analysis.lesion_smoothing_mm:g} mm of smoothing" if analysis.is_svd else POOLING
-    candidates = "the part of it" if analysis.is_svd else "tissue"
+    averaging = f"{analysis.lesion_smoothing_mm:g} mm of smoothing"
     rule = (
         f"Against {REFERENCE_WORDS[reference]}. Lesions are found after {averaging}, in clusters of at least "
-        f"{analysis.cluster_ml:g} mL: hypoperfusion is Tmax over {analysis.tmax_s:g} s, and core is {candidates} with "
+        f"{analysis.cluster_ml:g} mL: hypoperfusion is Tmax over {analysis.tmax_s:g} s, and core is the part with "
         f"CBF under {100 * analysis.core_share:g}% of normal tissue on the other side. The artery and vein are chosen "
         "once, at normal dose."
     )
