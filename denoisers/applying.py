@@ -28,14 +28,21 @@ class BadOutput(InputError):
 
 
 def apply(
-    method: "Method", scan: Scan, *, keep: float = 0.0, seed: int = 0, device: str | None = None, progress: bool = False
+    method: "Method",
+    scan: Scan,
+    *,
+    keep: float | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    progress: bool = False,
 ) -> Scan:
     """Denoise every image of a scan. Padding outside the field stays as it is.
 
     Args:
         method: From :func:`denoisers.load_method`, or any :class:`denoisers.Method` that is ready for use.
         scan: A slice, a volume or a time series, in HU.
-        keep: The share of the removed noise to put back, from 0 to 1.
+        keep: The share of the removed noise to put back, from 0 to 1. By default a quarter for the general model of
+            ``noise-aware``, and otherwise none.
         seed: For a stochastic method. Each image gets a seed derived from it.
         device: ``"cpu"`` or ``"cuda"``. By default the best there is.
         progress: Whether to show a progress bar.
@@ -53,7 +60,7 @@ def apply(
     """
     from ctsim.operators.backends import resolve_device
 
-    check_keep(keep)
+    keep = method.default_keep if keep is None else check_keep(keep)
     device = resolve_device(device)
     is_uneven_or_tilted = scan.origin is not None and bool(scan.origin.places or scan.origin.tilt_deg)
     acquisitions = _acquisitions(scan)

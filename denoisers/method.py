@@ -36,6 +36,8 @@ class Method:
         needs: What it asks to see beside its image.
         changed_settings: The settings that differ from its defaults.
         warnings: A message for each attribute that seems misspelt.
+        source: Which stored model or weights it was loaded from, if any.
+        default_keep: The share of the removed noise that :func:`denoisers.apply` puts back unless told.
 
     >>> method = Method(lambda hu: hu + 1)
     >>> method.denoise(np.zeros((1, 2)), Context(spacing_mm=(1, 1, 1)))
@@ -44,6 +46,8 @@ class Method:
 
     def __init__(self, given: Any, settings: Mapping[str, Any] | None = None, weights: str = "") -> None:
         settings = dict(settings or {})
+        self.source = ""
+        self.default_keep = 0.0
         self.target = _build(given, settings, weights)
         self.changed_settings = _without_defaults(given, settings)
         if self.network is None:

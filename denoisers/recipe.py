@@ -24,6 +24,8 @@ class Recipe:
         halve_at_epoch: The same, as an epoch.
         clip_norm: The largest norm of the gradient. None or 0 turns clipping off.
         augment: Whether patches are flipped and turned.
+        weighted: Whether the loss weights soft tissue most, and every dose alike. A module's own loss is left alone.
+        vessels: Whether small enhanced vessels are painted into patches.
         randomised: Whether to vary dose, kernel, pixel size and anatomy. A module's own ``randomised`` sets it too.
         synthetic_share: The share of randomised patches that get made-up noise. The rest keep the scanner's.
         epochs: The length of training, in place of the pixel budget.
@@ -43,6 +45,8 @@ class Recipe:
     halve_at_epoch: int | None = None
     clip_norm: float | None = 1.0
     augment: bool = True
+    weighted: bool = False
+    vessels: bool = True
     randomised: bool = False
     synthetic_share: float = 0.25
     epochs: float | None = None

@@ -17,7 +17,7 @@ class BuiltIn:
     attribute: str  # the class or function in that module
     summary: str  # its line in `python -m denoisers list`
     has_ablations: bool = False
-    trains_itself: bool = False  # with no run to take a model from, it is trained once on phantoms
+    has_general_model: bool = False  # which ships with the suite, for use without a run
 
 
 # Only packages are spelt out. A module's full name in quotes counts as an import in the keys of cached jobs, and an
@@ -28,13 +28,15 @@ _TEMPORAL = "denoisers.methods.temporal"
 
 BUILT_IN: dict[str, BuiltIn] = {
     "ldct": BuiltIn(f"{_CLASSICAL}.identity", "identity", "the untouched input"),
-    "gaussian": BuiltIn(f"{_CLASSICAL}.gaussian", "Gaussian", "a tuned blur, the floor to beat"),
+    "gaussian": BuiltIn(
+        f"{_CLASSICAL}.gaussian", "Gaussian", "a tuned blur, the floor to beat", has_general_model=True
+    ),
     "bm3d": BuiltIn(
         f"{_CLASSICAL}.bm3d_package",
         "BM3D",
         "block matching and 3-D filtering, by its authors' package (non-commercial)",
     ),
-    "bm3d-fast": BuiltIn(f"{_CLASSICAL}.bm3d_fast", "FastBM3D", "the same algorithm in numba"),
+    "bm3d-fast": BuiltIn(f"{_CLASSICAL}.bm3d_fast", "FastBM3D", "the same algorithm in numba", has_general_model=True),
     "dfr": BuiltIn(f"{_CLASSICAL}.dfr", "DFR", "sparse coding over tissue and noise dictionaries"),
     "redcnn": BuiltIn(f"{_NETWORKS}.redcnn", "REDCNN", "residual encoder-decoder network"),
     "edcnn": BuiltIn(f"{_NETWORKS}.edcnn", "EDCNN", "dense network on trainable Sobel edges"),
@@ -49,13 +51,15 @@ BUILT_IN: dict[str, BuiltIn] = {
     "noise-aware": BuiltIn(
         f"{_NETWORKS}.noise_aware",
         "NoiseAware",
-        "reads the noise from its input; trained on randomised noise",
-        trains_itself=True,
+        "reads the noise from its input, and keeps faint lesions",
+        has_general_model=True,
     ),
     "tips": BuiltIn(f"{_TEMPORAL}.tips", "TIPS", "bilateral filter on whole time curves"),
     "hypr": BuiltIn(f"{_TEMPORAL}.hypr", "HYPR", "each frame's coarse detail on the time average's fine detail"),
     "low-rank": BuiltIn(f"{_TEMPORAL}.low_rank", "LowRank", "truncated SVD of the time curves"),
 }
+
+GENERAL_MODELS = tuple(name for name, entry in BUILT_IN.items() if entry.has_general_model)
 
 
 def installed() -> dict[str, str]:

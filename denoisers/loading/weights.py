@@ -64,6 +64,8 @@ def load_weights(network: nn.Module, path: Path) -> dict[str, Any]:
         check_format(declared.get("format_version", 1), FORMAT_VERSION)
         expected = network.state_dict()
         state = _without_prefixes(state, expected)
+        released = {name: torch.tensor(value) for name, value in getattr(network, "released_buffers", {}).items()}
+        state = released | dict(state)
         problems = _mismatches(state, expected)
         if problems:
             raise InputError(

@@ -12,8 +12,10 @@ from torch import Tensor, nn
 from ctsim.support.errors import InputError
 from ctsim.support.seeds import derive_seed
 from denoisers.interface import HU_PER_UNIT, Budget, Example, window_psnr
+from denoisers.methods.networks.layers import Network
 from denoisers.recipe import Recipe
 from denoisers.training.checkpoints import Checkpoint
+from denoisers.training.losses import weighted_mean
 from denoisers.training.patches import Patches
 from denoisers.training.randomised import RandomisedPatches
 
@@ -92,6 +94,8 @@ class Trainer:
         self.seed = budget.seed
         self.device = device
         self.recipe = Recipe(**budget.recipe)
+        if isinstance(network, Network):
+            network.weighted = self.recipe.weighted
         self.patches = _patches_for(network, examples, self.recipe)
         patch_pixels = self.patches.size**2
         self.batch_size = max(1, round(self.recipe.batch_pixels / patch_pixels))
@@ -132,6 +136,8 @@ class Trainer:
         output = self.network(x)
         if output.shape != target.shape:
             raise InputError(f"shape: the module returned {tuple(output.shape)} for patches of {tuple(x.shape)}")
+        if self.recipe.weighted:
+            return weighted_mean((output - target).square(), target, power=2)
         return nn.functional.mse_loss(output, target)
 
     def _descend(self, optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
@@ -150,8 +156,10 @@ def _sees_neighbours(network: nn.Module) -> bool:
 def _patches_for(network: nn.Module, examples: Sequence[Example], recipe: Recipe) -> Patches:
     size = max(recipe.patch, getattr(network, "patch", 0))
     if recipe.randomised or getattr(network, "randomised", False):
-        return RandomisedPatches(examples, size, recipe.synthetic_share, _sees_neighbours(network), recipe.augment)
-    return Patches(examples, size, _sees_neighbours(network), recipe.augment)
+        return RandomisedPatches(
+            examples, size, recipe.synthetic_share, _sees_neighbours(network), recipe.augment, recipe.vessels
+        )
+    return Patches(examples, size, _sees_neighbours(network), recipe.augment, recipe.vessels)
 
 
 def _optimisers_for(network: Any, recipe: Recipe) -> list[torch.optim.Optimizer]:

@@ -26,8 +26,9 @@ class RandomisedPatches(Patches):
         synthetic_share: float,
         neighbours: bool = False,
         augment: bool = True,
+        vessels: bool = False,
     ) -> None:
-        super().__init__(examples, size, neighbours, augment)
+        super().__init__(examples, size, neighbours, augment, vessels)
         self.synthetic_share = synthetic_share
         frequency_y = np.fft.fftfreq(self.size)[:, None]
         frequency_x = np.fft.rfftfreq(self.size)

@@ -5,14 +5,15 @@ Imaging 41(2), 2022.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from denoisers.methods.networks.layers import Network, conv, conv_norm_relu, join, run_unet
 
 L1_WEIGHT = 100  # against the adversarial term
+TYPICAL_ERROR = 0.05  # which gives the weighted term, a logarithm, the plain one's gradient
 MIN_VARIANCE = 1e-4
 
 
@@ -62,6 +63,8 @@ class CNCL(Network):
     full_width = 64
     side_multiple = 16
     min_side = 32
+    released_buffers: ClassVar = {"hu_per_unit": 1.0}
+    hu_per_unit: Tensor
 
     def __init__(self, width: int | None = None, paper: bool = False) -> None:
         super().__init__(width, paper)
@@ -69,6 +72,8 @@ class CNCL(Network):
         self.noise = _UNet(self.width)
         self.fusion = conv(2, 1, 1)
         self.discriminator = _patch_discriminator(self.width)
+        low, high = self.paper_range_hu
+        self.register_buffer("hu_per_unit", torch.tensor(high - low))
         if paper:
             self._initialise_as_published()
         else:
@@ -84,10 +89,11 @@ class CNCL(Network):
                 nn.init.normal_(layer.weight, mean=1.0, std=0.02)
 
     def _normalisation(self, x: Tensor) -> tuple[Tensor | float, Tensor | float]:
-        """What to subtract and divide by. The published code takes each image's mean and its variance."""
+        """What to subtract and divide by. The published code takes each image's mean and its variance, in HU."""
         if not self.paper:
             return 0.0, 1.0
-        return x.mean((2, 3), keepdim=True), x.var((2, 3), keepdim=True).clamp(min=MIN_VARIANCE)
+        variance = x.var((2, 3), keepdim=True).clamp(min=MIN_VARIANCE)
+        return x.mean((2, 3), keepdim=True), variance * self.hu_per_unit
 
     def _predict(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The denoised image, and the noise."""
@@ -111,16 +117,18 @@ class CNCL(Network):
         """One least-squares GAN step for each, with an L1 term on content and noise."""
         step_generator, step_discriminator = steps
         x = self.prepared(x)
-        target = self.prepared(target)
+        reference = self.prepared(target)
         mean, spread = self._normalisation(x)
         x = (x - mean) / spread
-        target = (target - mean) / spread
+        target = (reference - mean) / spread
         denoised, noise = self._predict(x)
         fake = join(denoised, noise, x)
         real = join(target, x - target, x)
 
         adversarial_loss = (self.discriminator(fake) - 1).square().mean()
-        generator_loss = adversarial_loss + L1_WEIGHT * functional.l1_loss(fake[:, :2], real[:, :2])
+        errors = (fake[:, :2] - real[:, :2]).abs().mean(1, keepdim=True)
+        l1_weight = L1_WEIGHT * TYPICAL_ERROR if self.weighted else L1_WEIGHT
+        generator_loss = adversarial_loss + l1_weight * self.mean_error(errors, reference, power=1)
         step_generator(generator_loss)
 
         real_scores, fake_scores = self.discriminator(torch.cat([real, fake.detach()])).chunk(2)

@@ -4,11 +4,14 @@ Wang and others, "CTformer: convolution-free Token2Token dilated vision transfor
 Physics in Medicine and Biology 68(6), 2023.
 """
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ctsim.support.errors import InputError
+from denoisers.interface import HU_PER_UNIT
 from denoisers.methods.networks.layers import Network
 
 HEAD_SIZE = 8  # channels of one attention head
@@ -117,7 +120,9 @@ class CTformer(Network):
 
     full_width = 64
     min_side = TILE
+    released_buffers: ClassVar = {"token_scale": 1.0}
     positions: Tensor
+    token_scale: Tensor
 
     def __init__(self, width: int | None = None, paper: bool = False) -> None:
         super().__init__(width, paper)
@@ -135,6 +140,10 @@ class CTformer(Network):
         self.third = Performer(width, grouped, dropout)
         self.fourth = Performer(width, PATCH**2, dropout)
         self.register_buffer("positions", _sinusoidal_positions(THIRD_SIDE**2, width), persistent=False)
+        # The first layer norm erases each patch's contrast, and with it the noise level, unless that is small beside
+        # its epsilon. So it gets the published scale, on which the epsilon is 13 HU.
+        low, high = self.paper_range_hu
+        self.register_buffer("token_scale", torch.tensor(1.0 if paper else HU_PER_UNIT / (high - low)))
         if paper:
             self._initialise_as_published()
         # The last layer feeds a layer norm, so it cannot start at zero; its output is scaled down instead.
@@ -148,7 +157,7 @@ class CTformer(Network):
                     nn.init.zeros_(layer.bias)
 
     def _denoise_tiles(self, tiles: Tensor) -> Tensor:
-        first = self.first(functional.unfold(tiles, PATCH, stride=2).mT)
+        first = self.first(functional.unfold(tiles * self.token_scale, PATCH, stride=2).mT)
         second = self.second(_group_tokens(first, FIRST_SIDE, dilation=2))
         tokens = self.embed(_group_tokens(second, SECOND_SIDE, dilation=1)) + self.positions
         tokens = _ungroup_tokens(self.middle(tokens), SECOND_SIDE, dilation=1) + second

@@ -4,6 +4,7 @@
 Technology 31(4), 2023, doi:10.3233/XST-230020.
 """
 
+import functools
 import itertools
 
 import torch
@@ -41,7 +42,7 @@ def _laplacian(x: Tensor) -> Tensor:
 
 
 def _charbonnier(error: Tensor) -> Tensor:
-    return (error.square() + CHARBONNIER_EPSILON**2).sqrt().mean()
+    return (error.square() + CHARBONNIER_EPSILON**2).sqrt()
 
 
 def _conv_tanh(inputs: int, outputs: int) -> nn.Sequential:
@@ -179,9 +180,10 @@ class DFCNN(Network):
         """L1 on each branch, and L1, Charbonnier and edge terms on the result."""
         target = self.prepared(target)
         output, branch_outputs = self._outputs(self.prepared(x))
-        l1_loss = torch.stack([functional.l1_loss(image, target) for image in (output, *branch_outputs)]).sum()
+        mean = functools.partial(self.mean_error, target=target, power=1)
+        l1_loss = torch.stack([mean((image - target).abs()) for image in (output, *branch_outputs)]).sum()
         if not self.compound_loss:
             return l1_loss
         error = output - target
         edge_error = _laplacian(error)
-        return l1_loss + _charbonnier(error) + EDGE_WEIGHT * _charbonnier(edge_error)
+        return l1_loss + mean(_charbonnier(error)) + EDGE_WEIGHT * mean(_charbonnier(edge_error))

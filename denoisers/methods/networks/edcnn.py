@@ -53,7 +53,7 @@ class EDCNN(Network):
         """The mean squared error, and with ``perceptual`` that of ResNet-50's features too."""
         output = self.body(self.prepared(x))
         target = self.prepared(target)
-        pixel_loss = functional.mse_loss(output, target)
+        pixel_loss = self.mean_error((output - target).square(), target, power=2)
         if not self.perceptual:
             return pixel_loss
         stages = zip(_features(output), _features(target), strict=True)

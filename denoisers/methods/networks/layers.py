@@ -5,6 +5,7 @@ that is given a name stays in memory until its function returns, which shows in 
 """
 
 import math
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from torch.nn import functional
 
 from ctsim.support.errors import InputError
 from denoisers.interface import HU_PER_UNIT
+from denoisers.training.losses import weighted_mean
 
 MIN_WIDTH = 2
 MAX_WIDTH = 1024
@@ -31,6 +33,9 @@ class Network(nn.Module):
     side_multiple = 1  # `body` needs sides that are multiples of this
     min_side = 1
     paper_range_hu = (-1024.0, 3072.0)  # mapped to [0, 1]
+    weighted = False  # the training loop sets it from the recipe
+    # Buffers that the first release's weights lack, with the values under which those give the images that they gave
+    released_buffers: ClassVar[dict[str, float]] = {}
 
     def __init__(self, width: int | None, paper: bool) -> None:
         super().__init__()
@@ -53,7 +58,16 @@ class Network(nn.Module):
 
     def loss(self, x: Tensor, target: Tensor) -> Tensor:
         """The mean squared error on the network's own scale."""
-        return functional.mse_loss(self.body(self.prepared(x)), self.prepared(target))
+        target = self.prepared(target)
+        return self.mean_error((self.body(self.prepared(x)) - target).square(), target, power=2)
+
+    def mean_error(self, errors: Tensor, target: Tensor, power: int) -> Tensor:
+        """Average absolute errors, raised to ``power``, as the recipe asks. Both are on the network's own scale."""
+        if not self.weighted:
+            return errors.mean()
+        low, high = self.paper_range_hu
+        unit = (high - low) / HU_PER_UNIT if self.paper else 1
+        return weighted_mean(errors * unit**power, self.unscaled(target), power)
 
     def prepared(self, x: Tensor) -> Tensor:
         """HU/200 as ``body`` takes it."""

@@ -3,7 +3,13 @@
 The image is cut into overlapping DCT blocks. For each frequency, the local power of the flattest blocks gives the
 noise there, so level and texture are both known and may vary across the image. A U-Net sees the coefficients
 divided by that noise, and corrects a soft threshold on each. Untrained, it is already an adaptive DCT filter.
+
+A least-squares estimate erases what it cannot tell from noise, and faint lesions are such. They lie at low frequencies,
+where CT noise is weak, so the coarse part of what was removed is given back.
 """
+
+import math
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -22,10 +28,8 @@ MIDDLE = [2, 3, BLOCK + 1, BLOCK + 2, 2 * BLOCK, 2 * BLOCK + 1, 2 * BLOCK + 2, 3
 LOG_BIAS = 0.63  # log σ less the mean of log|x|, for Gaussian x
 MIN_POWER = 1e-5  # (0.6 HU)²
 GAIN = 4.0  # on the layers that start at zero, so that they learn as fast as the rest
-
-LOSS_RANGE = (-1.0, 1.4)  # in HU/200: the soft tissue that the loss weights most
-LOSS_BASE_WEIGHT = 0.1  # of every pixel; those in that range get 1 more
-LOSS_FLOOR = 1e-3  # a squared error under this counts for little
+RESTORED_SIGMA = 2.0  # in pixels
+RESTORED_SHARE = 1.0
 
 
 def _blur(x: Tensor, *sides: int) -> Tensor:
@@ -33,6 +37,15 @@ def _blur(x: Tensor, *sides: int) -> Tensor:
     for side in sides:
         x = functional.avg_pool2d(x, side, stride=1, padding=side // 2, count_include_pad=False)
     return x
+
+
+def _gaussian(x: Tensor, sigma: float) -> Tensor:
+    """A Gaussian blur, with zero beyond the borders."""
+    reach = math.ceil(3 * sigma)
+    offsets = torch.arange(-reach, reach + 1, device=x.device, dtype=x.dtype)
+    taps = torch.softmax(-((offsets / sigma) ** 2) / 2, dim=0)
+    along_rows = functional.conv2d(x, taps.view(1, 1, 1, -1), padding=(0, reach))
+    return functional.conv2d(along_rows, taps.view(1, 1, -1, 1), padding=(reach, 0))
 
 
 def _local_contrast(block_means: Tensor, log_level: Tensor) -> Tensor:
@@ -68,9 +81,11 @@ class NoiseAware(Network):
     full_width = 48
     side_multiple = CELL
     min_side = CELL
-    randomised = True
     # The control tells what the architecture adds from what its more varied training adds.
     controls = (Variant(name="randomised noise", method="redcnn", recipe={"randomised": True}),)
+    released_buffers: ClassVar = {"restored_share": 0.0, "restored_sigma": 1.0}
+    restored_share: Tensor
+    restored_sigma: Tensor
     basis: Tensor
     taper: Tensor
 
@@ -81,6 +96,8 @@ class NoiseAware(Network):
         taper = torch.sin(torch.pi * (torch.arange(BLOCK) + 0.5) / BLOCK)
         self.register_buffer("basis", torch.kron(dct, dct).view(BANDS, 1, BLOCK, BLOCK), persistent=False)
         self.register_buffer("taper", torch.outer(taper, taper)[None, None], persistent=False)
+        self.register_buffer("restored_share", torch.tensor(RESTORED_SHARE))
+        self.register_buffer("restored_sigma", torch.tensor(RESTORED_SIGMA))
         self.spectrum = nn.Sequential(conv(BANDS, 24, 1), nn.SiLU(), self.output_layer(conv(24, BANDS, 1)))
         self.head = nn.Sequential(conv(BANDS + 3, width, 1), *_blocks(width))
         self.down = nn.Sequential(_halve(width, 2 * width), *_blocks(2 * width))
@@ -89,6 +106,14 @@ class NoiseAware(Network):
         self.tail = nn.Sequential(*_blocks(width))
         self.gate = self.output_layer(conv(width, BANDS, 1))
         self.shift = self.output_layer(conv(width, BANDS, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Denoise ``(N, 1, H, W)``, and give back the coarse part of what was removed.
+
+        The loss sees only ``body``, which would otherwise learn to remove that part again.
+        """
+        denoised = super().forward(x)
+        return denoised + self.restored_share * _gaussian(x - denoised, float(self.restored_sigma))
 
     def body(self, x: Tensor) -> Tensor:
         coefficients = self._to_blocks(x)
@@ -128,11 +153,3 @@ class NoiseAware(Network):
         ones = torch.ones_like(coefficients[:1, :1])
         weights = functional.conv_transpose2d(ones, self.taper, stride=STRIDE, padding=MARGIN)
         return total / weights
-
-    def loss(self, x: Tensor, target: Tensor) -> Tensor:
-        """The log of each patch's squared error, so that every dose counts alike, with soft tissue weighted most."""
-        low, high = LOSS_RANGE
-        is_soft_tissue = (target > low) & (target < high)
-        weights = is_soft_tissue + LOSS_BASE_WEIGHT
-        patch_errors = ((self(x) - target).square() * weights).mean((1, 2, 3))
-        return (patch_errors / LOSS_FLOOR).log1p().mean()

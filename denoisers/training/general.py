@@ -1,28 +1,28 @@
-"""A model for users with no run of their own: trained once on phantoms, and cached."""
+"""Making the general models, which ship with the suite for users who have no run of their own."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from ctsim.operators.backends import resolve_device
 from ctsim.phantoms import make_phantom
 from ctsim.scanner import Scanner
 from ctsim.simulation import simulate_doses
-from ctsim.support.cli import log
-from ctsim.support.files import atomic, cache_dir, scratch_file
+from ctsim.support.errors import InputError
+from ctsim.support.files import atomic, scratch_file
+from ctsim.support.outputs import check_folder
 from ctsim.support.progress import progress_bar
-from ctsim.support.seeds import derive_seed, digest
+from ctsim.support.seeds import derive_seed
 from denoisers.interface import Budget, Example
-from denoisers.loading.metadata import METADATA_FILE, STATE
 from denoisers.loading.stored import store_method
 from denoisers.method import open_method
 
-VERSION = 1  # rises when the network or its training changes
-SUBJECTS = 20
-VALIDATION_SUBJECTS = 2  # of those
-PIXELS = 80_000_000
-RECIPE = {"synthetic_share": 0.6, "batch_pixels": 32768}
+SUBJECTS = 40
+VALIDATION_SUBJECTS = 5  # of those
+PIXELS = 480_000_000
+RECIPE = {"weighted": True, "randomised": True, "synthetic_share": 0.6, "batch_pixels": 32768}
 DOSES = (0.7, 0.3, 0.1)
 SLICES = 6
 GRID = (512, 512)
@@ -34,46 +34,30 @@ KERNELS = (("hann", 0.8), ("shepp-logan", 0.9), ("hann", 0.65), ("ramp", None)) 
 THICKNESSES_MM = (3.0, 1.5, 5.0)
 
 
-def general_model(name: str, device: str | None = None) -> Path:
-    """The folder of a built-in method's model, which is trained if need be. An interrupted training resumes."""
-    # The digest leaves out the name, since one method trains itself. A second one would need it there.
-    folder = cache_dir() / "general-model" / digest(VERSION, SUBJECTS, PIXELS, RECIPE)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(scratch_file(folder.parent, folder.name, "lock")):
-        if not _is_usable(name, folder):
-            log.info(f"training {name} on phantoms, once; it takes a few minutes and is kept in {folder.parent}")
-            _train(name, folder, resolve_device(device))
-    return folder
-
-
-def _is_usable(name: str, folder: Path) -> bool:
-    if not (folder / METADATA_FILE).is_file():
-        return False
-    try:
-        open_method(name).load(folder / STATE)
-    except ValueError:
-        return False
-    return True
-
-
-def _train(name: str, folder: Path, device: str) -> None:
+def make_general_models(folder: Path, names: Sequence[str], device: str | None = None, pixels: int = PIXELS) -> None:
+    """Fit built-in methods on phantoms, and store each in a folder of its name. An interrupted training resumes."""
+    for name in names:
+        if (folder / name).exists():
+            raise InputError(f"{folder / name}: exists already. Remove it, or choose another folder")
+    check_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    device = resolve_device(device)
     train: list[Example] = []
     validation: list[Example] = []
     for number in progress_bar(range(SUBJECTS), what="scanning phantoms", unit="subject"):
         examples = validation if number < VALIDATION_SUBJECTS else train
         examples.extend(_scan_phantom(number, device))
+    for name in names:
+        _fit(name, train, validation, Budget(pixels=pixels, device=device, recipe=RECIPE), folder)
+
+
+def _fit(name: str, train: list[Example], validation: list[Example], budget: Budget, folder: Path) -> None:
     method = open_method(name)
-    checkpoint = scratch_file(folder.parent, folder.name, "checkpoint")
-    with progress_bar(what="training", total=1) as bar:
-        budget = Budget(
-            pixels=PIXELS,
-            device=device,
-            recipe=RECIPE,
-            checkpoint=checkpoint,
-            progress=lambda share: bar.update(share - bar.n),
-        )
+    checkpoint = scratch_file(folder, f"{name}-{budget.pixels}", "checkpoint")
+    with progress_bar(what=f"fitting {name}", total=1) as bar:
+        budget = replace(budget, checkpoint=checkpoint, progress=lambda share: bar.update(share - bar.n))
         method.fit(train, validation, budget)
-    with atomic(folder) as temporary:
+    with atomic(folder / name) as temporary:
         store_method(method, temporary, settings={})
     checkpoint.unlink(missing_ok=True)
 
