@@ -28,6 +28,7 @@ class RunOptions:
     methods: Sequence["str | Spec"] = ()
     study: str | Sequence[str] | None = None
     metrics: Sequence[str] = ()
+    rank_by: str | None = None
     train_dose: str | float | Sequence[str | float] | None = None
     shift: Sequence[str] = ()
     repeats: int = 1
@@ -81,6 +82,15 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--study", metavar="NAME", **MANY, help="images, perfusion, physics, ablation, or one that a package adds"
+    )
+
+
+def add_rank_by(parser: argparse.ArgumentParser) -> None:
+    """Add the option that says which score decides the ranking."""
+    parser.add_argument(
+        "--rank-by",
+        metavar="COLUMN",
+        help="psnr (default), ssim, detectability (d′), bayes_core_dice or any other score",
     )
 
 

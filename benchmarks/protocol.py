@@ -17,6 +17,18 @@ def _ordered(window: tuple[float, float]) -> tuple[float, float]:
     return window
 
 
+def _not_zero(contrast_hu: float) -> float:
+    if contrast_hu == 0:
+        raise ValueError("a lesion needs some contrast")
+    return contrast_hu
+
+
+def _distinct(tasks: list["Task"]) -> list["Task"]:
+    if len(set(tasks)) < len(tasks):
+        raise ValueError("a task is listed twice")
+    return tasks
+
+
 Dose = Annotated[float, Field(gt=0, le=1)]
 Some = Annotated[int, Field(ge=1, le=100_000)]
 Side = Annotated[int, Field(ge=64, le=2048)]
@@ -81,6 +93,8 @@ class Training(Section):
     dose: Literal[MIXED_DOSES, MATCHED_DOSE] | Dose  # type: ignore[valid-type]
     share: Dose = 1.0  # of the pixels or epochs, for a shortened run
     recipe: Table = {}
+    searched: dict[str, Table] = {}  # by method: what benchmarks.search chose. Any other recipe overrides it
+    seed_sd: dict[str, Positive] = {}  # by column: how far a network's mean moves from seed to seed
 
 
 class Perfusion(Section):
@@ -102,6 +116,25 @@ class Perfusion(Section):
     scanner: Table
     analysis: Table
     c_arm: Table | None = None
+
+
+class Task(Section):
+    """A spherical lesion to detect."""
+
+    diameter_mm: Annotated[float, Field(ge=2, le=20)]
+    contrast_hu: Annotated[float, Field(ge=-1000, le=1000), AfterValidator(_not_zero)]
+
+    @property
+    def label(self) -> str:
+        """What its rows have in the column ``task``."""
+        return f"{self.diameter_mm:g} mm, {self.contrast_hu:+g} HU"
+
+
+class Detection(Section):
+    """The physics study's lesions. The first task is the one that verdicts quote."""
+
+    bodies: Annotated[int, Field(ge=3, le=200)]
+    tasks: Annotated[list[Task], Field(min_length=1, max_length=8), AfterValidator(_distinct)]
 
 
 class Shift(Section):
@@ -130,6 +163,7 @@ class Protocol(Section):
     scoring: Scoring
     training: Training
     perfusion: Perfusion
+    detection: Detection
     settings: dict[str, Table]
     shifts: dict[str, Shift]
 
@@ -165,4 +199,6 @@ def _unknown_key(place: list[str]) -> InputError:
     if len(place) == 1:
         return unknown("key", place[0], Protocol.model_fields)
     section: Any = Shift if place[0] == "shifts" else Protocol.model_fields[place[0]].annotation
+    if place[:2] == ["detection", "tasks"]:
+        section = Task
     return unknown(f"key in [{place[0]}]", place[-1], section.model_fields)

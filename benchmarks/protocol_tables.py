@@ -30,6 +30,8 @@ def checked(protocol: Protocol, quick: Protocol) -> Protocol:
     _build("training.recipe", Recipe, protocol.training.recipe)
     for name, table in protocol.settings.items():
         _build(f"settings.{name}.recipe", Recipe, table.get("recipe", {}))
+    for name, table in protocol.training.searched.items():
+        _build(f"training.searched.{name}", Recipe, table)
     whole = _spelled_out(protocol)
     _check_sizes(protocol)
     table = protocol.model_dump()

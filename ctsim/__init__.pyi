@@ -9,6 +9,7 @@ from . import tomosipo as tomosipo
 from .geometry import ConeBeam as ConeBeam
 from .io import load as load
 from .io import save as save
+from .lesions import insert_lesion as insert_lesion
 from .operators.filters import Kernel as Kernel
 from .operators.interface import fdk as fdk
 from .operators.interface import project as project

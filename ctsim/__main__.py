@@ -1,4 +1,4 @@
-"""``python -m ctsim``: simulate, reduce-dose and check."""
+"""``python -m ctsim``: simulate, reduce-dose, insert-lesion and check."""
 
 import argparse
 import itertools
@@ -26,6 +26,7 @@ def main(arguments: list[str] | None = None) -> int | None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _set_up_simulate(commands.add_parser("simulate", help="scan it again: project, add noise, FDK"))
     _set_up_reduce_dose(commands.add_parser("reduce-dose", help="add to a real scan only the noise that it lacks"))
+    _set_up_insert_lesion(commands.add_parser("insert-lesion", help="add a sphere with the scan's own blur"))
     _set_up_check(commands.add_parser("check", help="validate the physics on this machine"))
     options = parser.parse_args(arguments)
     return options.action(options)
@@ -64,6 +65,23 @@ def _set_up_reduce_dose(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action=_reduce_dose)
 
 
+def _set_up_insert_lesion(parser: argparse.ArgumentParser) -> None:
+    add_input(parser)
+    add_output(parser)
+    parser.add_argument(
+        "--at",
+        type=float,
+        nargs=3,
+        required=True,
+        metavar=("Z", "Y", "X"),
+        help="its centre: the slice, row and column from 0, as ctsim.load orders them",
+    )
+    parser.add_argument("--diameter", type=float, required=True, metavar="MM")
+    parser.add_argument("--contrast", type=float, required=True, metavar="HU", help="negative for a dark lesion")
+    parser.add_argument("--mask", type=Path, metavar="FILE", help="where its mask goes (default: OUT-mask.nii.gz)")
+    parser.set_defaults(action=_insert_lesion)
+
+
 def _set_up_check(parser: argparse.ArgumentParser) -> None:
     cli.add_device(parser)
     parser.set_defaults(action=_check)
@@ -76,7 +94,10 @@ def _simulate(options: argparse.Namespace) -> None:
     dose = check_dose(options.dose)
     device = resolve_device(options.device)
     scanner = ctsim.Scanner(kernel=options.kernel, cutoff_per_mm=options.cutoff, views=options.views)
-    _check_apart([path for path in (options.output, options.reference, options.sinogram) if path])
+    _check_apart(
+        [path for path in (options.output, options.reference, options.sinogram) if path],
+        "the output, --reference and --sinogram",
+    )
     scan_outputs = [path for path in (options.output, options.reference) if path]
     scan = load_input(options, *scan_outputs, slicewise=True)
     with _sinogram_writer(options) as write_sinogram:
@@ -89,10 +110,10 @@ def _simulate(options: argparse.Namespace) -> None:
     cli.log.info(f"wrote {options.output} ({BACKENDS[device]} on {device})")
 
 
-def _check_apart(outputs: list[Path]) -> None:
+def _check_apart(outputs: list[Path], names: str) -> None:
     """Refuse outputs that would be written over or into each other."""
     if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("the output, --reference and --sinogram need different names")
+        raise InputError(f"{names} need different names")
     for output, other in itertools.permutations(outputs, 2):
         if output.resolve().is_relative_to(other.resolve()):
             raise InputError(f"{output}: lies inside {other}, which is written too. Choose a place outside it")
@@ -143,6 +164,32 @@ def _reduce_dose(options: argparse.Namespace) -> None:
         )
     ctsim.save(scan, options.output, description=f"reduced to {dose:.1%} dose", overwrite=options.overwrite)
     cli.log.info(f"wrote {options.output}")
+
+
+def _insert_lesion(options: argparse.Namespace) -> None:
+    from ctsim.io.formats import is_dicom_name
+
+    mask_path = options.mask or _mask_path(options.output)
+    if is_dicom_name(mask_path):
+        raise InputError(f"{mask_path}: a mask is written as .nii, .nii.gz or .npy")
+    _check_apart([options.output, mask_path], "the output and --mask")
+    scan = load_input(options, options.output, mask_path, slicewise=True)
+    with refusals_naming(options.input):
+        inserted = ctsim.insert_lesion(scan, options.at, options.diameter, options.contrast)
+    description = f"with a simulated lesion of {options.diameter:g} mm and {options.contrast:+g} HU"
+    ctsim.save(inserted.scan, options.output, description=description, overwrite=options.overwrite)
+    mask = ctsim.Scan(inserted.mask, scan.spacing_mm, origin=scan.origin)
+    ctsim.save(mask, mask_path, overwrite=options.overwrite)
+    cli.log.info(f"wrote {options.output} and {mask_path}")
+
+
+def _mask_path(output: Path) -> Path:
+    """Beside the output, and in its format unless that is DICOM."""
+    output = output.absolute()
+    for suffix in (".nii.gz", ".nii", ".npy"):
+        if output.name.lower().endswith(suffix):
+            return output.with_name(f"{output.name[: -len(suffix)]}-mask{suffix}")
+    return output.with_name(f"{output.name}-mask.nii.gz")
 
 
 def _check(options: argparse.Namespace) -> int:

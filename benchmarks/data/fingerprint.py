@@ -44,6 +44,7 @@ def identity(conditions: list[Condition]) -> dict[str, Any]:
         "perfusion": perfusion,
         "scoring": protocol.scoring.model_dump(mode="json", exclude={"conventions"}),
         "physics realisations": protocol.physics_realisations,
+        "detection": protocol.detection.model_dump(mode="json"),
         "shifts": {name: shift.test for name, shift in protocol.shifts.items()},
     }
 

@@ -114,7 +114,8 @@ def configure(protocol: Protocol, spec: Spec, variant: Variant | None = None) ->
     if label not in tables and spec.built_in:
         label = spec.source
     settings = dict(tables.get(label, {}))
-    recipe = protocol.training.recipe | settings.pop("recipe", {})
+    searched = protocol.training.searched.get(spec.source if spec.built_in else spec.label, {})
+    recipe = searched | protocol.training.recipe | settings.pop("recipe", {})
     if variant:
         settings |= variant.settings
         recipe |= variant.recipe

@@ -1,6 +1,7 @@
 """The last job of a run: gathering its parts into a results folder."""
 
 import datetime
+import itertools
 import shutil
 from collections import defaultdict
 from dataclasses import replace
@@ -16,6 +17,7 @@ from ctsim.support.files import dose_tag, write_text
 from denoisers.loading.metadata import STATE, read_metadata, write_metadata
 from reports.build import build_report
 from reports.results.format import Results, frame_of, merge, read_results, write_numbers
+from reports.results.schema import COSTS
 from reports.results.vocabulary import BASELINE, PERFUSION_STUDY
 
 
@@ -41,6 +43,10 @@ def _results(contents: Contents[Path], out: Path) -> Results:
         labels = part.labels()
         for table, measured in read_rows(part.output).items():
             rows[table] += [labels | row for row in measured]
+    gmacs = {(cost["method"], cost["variant"]): cost["gmac"] for cost in rows[COSTS.name]}
+    for row in itertools.chain.from_iterable(rows.values()):
+        if "width" in row and (row["method"], row["variant"]) in gmacs:  # a width says little without it
+            row["gmac"] = gmacs[row["method"], row["variant"]]
     record = contents.record.model_copy(update={"date": datetime.date.today().isoformat()})
     frames = {schema.name: frame_of(schema, pd.DataFrame(rows[schema.name])) for schema in record.schemas}
     return Results(record, frames, [out])

@@ -37,6 +37,7 @@ class RunConfig:
     methods_were_named: bool  # as against being the protocol's defaults
     studies: tuple[Study, ...]  # those asked for; none means the protocol's, as far as the data supports them
     metrics: tuple[Spec, ...]
+    rank_by: str | None
     train_doses: tuple[TrainDose, ...]
     shifts: tuple[str, ...]
     repeats: int
@@ -89,6 +90,7 @@ def make_config(options: RunOptions) -> RunConfig:
         methods_were_named=bool(options.methods),
         studies=tuple(studies),
         metrics=tuple(_metric(name) for name in dict.fromkeys(options.metrics)),
+        rank_by=options.rank_by,
         train_doses=tuple(dict.fromkeys(train_doses)),
         shifts=tuple(dict.fromkeys(options.shift)),
         repeats=options.repeats,

@@ -9,11 +9,14 @@ from benchmarks.data.subjects import TRAIN, VALIDATION
 from benchmarks.pipeline.config import RunConfig
 from benchmarks.pipeline.plan import Plan
 from benchmarks.runtime import installed_version, library_versions
+from benchmarks.studies.registry import BUILT_IN
 from ctsim.operators.backends import BACKENDS
+from ctsim.support.errors import InputError
 from ctsim.support.files import APPLICATION
+from reports.results.metrics import find_criterion
 from reports.results.record import DataRecord, MachineRecord, ProtocolView, RunRecord
-from reports.results.schema import BUILT_IN_SCHEMAS, MetricInfo
-from reports.results.vocabulary import PIGLET_LAYOUT
+from reports.results.schema import BUILT_IN_SCHEMAS, PERFUSION, SCORES, MetricInfo, TableSchema
+from reports.results.vocabulary import IMAGES_STUDY, PIGLET_LAYOUT
 
 
 def make_record(
@@ -22,6 +25,8 @@ def make_record(
     """All that is known before the work, so with no date and no failures."""
     studies = [*plan.studies, *(study for study in config.studies if not study.has_trials)]
     tables = dict.fromkeys(table for study in studies for table in study.tables)
+    if config.rank_by:
+        _check_rank_by(config.rank_by, metrics, [*tables])
     versions = {APPLICATION: installed_version(APPLICATION) or "not installed", "python": platform.python_version()}
     return RunRecord(
         protocol=ProtocolView.model_validate(config.protocol.model_dump(mode="json")),
@@ -36,8 +41,17 @@ def make_record(
         versions=versions | library_versions(),
         machine=machine,
         metrics=metrics,
+        rank_by=config.rank_by,
         tables=[table for table in tables if table not in BUILT_IN_SCHEMAS],
     )
+
+
+def _check_rank_by(column: str, metrics: list[MetricInfo], tables: list[TableSchema]) -> None:
+    schema = find_criterion(column, metrics).schema
+    has_scores = SCORES in tables or PERFUSION in tables  # a series' frames stand in for still images
+    if schema not in (*tables, SCORES) or not has_scores:
+        needed = {IMAGES_STUDY} | {study.name for study in BUILT_IN.values() if schema in study.tables}
+        raise InputError(f"ranking by {column} needs --study {' '.join(sorted(needed))}")
 
 
 def _data_record(conditions: list[Condition], plan: Plan) -> DataRecord:

@@ -6,11 +6,9 @@ from dataclasses import replace
 import pandas as pd
 
 from benchmarks.baselines import FOLDER
-from benchmarks.data.subjects import Material
 from benchmarks.options import Resources, RunOptions
 from benchmarks.pipeline.cluster import open_run
 from benchmarks.pipeline.run import Run
-from benchmarks.studies.registry import usual_study
 from ctsim.support.cli import log
 from ctsim.support.errors import InputError
 from ctsim.support.files import atomic
@@ -24,8 +22,7 @@ STORED_DIGITS = 6
 
 def make_baselines(protocol: str, methods: Sequence[str], device: str | None, resources: Resources) -> None:
     """Write a protocol's baselines, with no weights or pictures. With no ``methods``, all rows are made."""
-    studies = [usual_study(material).name for material in Material]
-    options = RunOptions(protocol=protocol, methods=methods or ["all"], study=studies, device=device)
+    options = RunOptions(protocol=protocol, methods=methods or ["all"], device=device)
     with open_run(options, resources) as (config, runner):
         results = read_results(Run.start(config, runner).finish())
     if results.record.failed:

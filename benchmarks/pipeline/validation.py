@@ -14,10 +14,11 @@ from benchmarks.pipeline.cluster import open_run
 from benchmarks.pipeline.commands import print_outcome
 from benchmarks.pipeline.config import RunConfig
 from benchmarks.pipeline.run import Run
-from benchmarks.studies.registry import usual_study
+from benchmarks.studies.registry import find_study, usual_study
 from ctsim.support.errors import InputError
 from denoisers.loading.specs import Spec, parse_spec
 from reports.results.record import CheckRecord
+from reports.results.vocabulary import PHYSICS_STUDY
 
 
 def validate(method: str, options: RunOptions, resources: Resources, out: Path | None, fresh: bool) -> int:
@@ -38,11 +39,14 @@ def validate(method: str, options: RunOptions, resources: Resources, out: Path |
 
 
 def _start(config: RunConfig, runner: Runner, spec: Spec) -> Run:
-    """With no study named, a method is tried on still images, unless it needs a series or the data has only those."""
+    """With no study named, a method meets still images and lesions, unless it or the data calls for series."""
     conditions = config.conditions(runner)
 
     def start_on(material: Material) -> Run:
-        return start_beside_baselines(replace(config, studies=(usual_study(material),)), runner, conditions, spec)
+        studies = [usual_study(material)]
+        if material is Material.STILL and PHYSICS_STUDY in config.protocol.studies:
+            studies.append(find_study(PHYSICS_STUDY))
+        return start_beside_baselines(replace(config, studies=tuple(studies)), runner, conditions, spec)
 
     if config.studies or not conditions[0].tested(Material.STILL):
         return start_beside_baselines(config, runner, conditions, spec)

@@ -122,7 +122,7 @@ def save(scan: Scan, path: PathArg, *, description: str = "derived", overwrite: 
         scan: What to write.
         path: A name that ends in ``.nii``, ``.nii.gz`` or ``.npy``. Any other name gets DICOM: a derived series in
             whole HU, which keeps the source's patient and study tags.
-        description: The DICOM series' description.
+        description: The DICOM series' description, or the NIfTI header's.
         overwrite: Replace even a file that the suite did not write, or that has changed since. The scan's own source
             is never replaced.
 
@@ -164,7 +164,7 @@ def write(scan: Scan, path: Path, description: str = "derived", shown_as: Path |
         for note in new_notes:
             log.warning(f"note: {name} can hold only an even grid: {note}. DICOM keeps the slices as they are")
     if formats.has_suffix(name, formats.NIFTI):
-        nifti.write(even, path, compressed=formats.is_gzipped(name))
+        nifti.write(even, path, compressed=formats.is_gzipped(name), description=description)
     else:
         with path.open("wb") as file:
             np.save(file, even.hu)

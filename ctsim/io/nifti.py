@@ -146,13 +146,14 @@ def _times(header: Any, frames: int, unit_s: float | None) -> np.ndarray | None:
     return np.arange(frames) * as_written(step) if step > 0 else None
 
 
-def write(scan: Scan, path: Path, compressed: bool) -> None:
+def write(scan: Scan, path: Path, compressed: bool, description: str) -> None:
     """Write float32 values on the axes, and in the space, of the scan's source."""
     pixels, affine = as_stored(scan)
     image = nibabel.Nifti1Image(pixels.T, affine)
     code = _space_code(scan)
     image.set_qform(_without_shear(scan, affine), code)
     image.set_sform(affine, code)
+    image.header["descrip"] = description.encode("ascii", "replace")  # nibabel cuts it to the field's 80 bytes
     image.header.set_xyzt_units("mm", None if scan.times_s is None else "sec")
     if scan.times_s is not None and len(scan.times_s) > 1:
         _set_times(image, scan.times_s, scan.slice_delays_s)

@@ -1,95 +1,112 @@
-"""Model observers. Each takes responses ``(2, n, …)``: without the lesion and with it, pair by pair.
+"""Linear model observers, and what their scores say of detection.
 
-The channelised Hotelling observer follows Gallas and Barrett, "Validating the use of channels to estimate the ideal
-linear observer", Journal of the Optical Society of America A, 2003.
+Responses come in pairs: the same site under the same noise, without a lesion and with it.
 """
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
 import numpy as np
-import scipy.special
 
-from ctsim.measure.edges import distance_mm
-
-CHANNELS = 10
-CHANNEL_WIDTH_MM = 9.0
-RESAMPLES = 400
+RIDGE = 1e-7  # of the mean variance, so that a channel which a method has emptied is harmless
 
 
-def laguerre_gauss(size: int, pixel_mm: float) -> np.ndarray:
-    """Orthonormal radial channels ``(pixels, channels)``."""
-    scaled = 2 * np.pi * (distance_mm(size, pixel_mm).ravel() / CHANNEL_WIDTH_MM) ** 2
-    polynomials = scipy.special.eval_laguerre(np.arange(CHANNELS), scaled[:, None])
-    orthonormal, _ = np.linalg.qr(np.exp(-scaled / 2)[:, None] * polynomials)
-    return orthonormal
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """``(sites, channels)`` of one group of sites, such as those in one body."""
+
+    absent: np.ndarray
+    present: np.ndarray
+
+    @property
+    def signal(self) -> np.ndarray:
+        """The lesion's mean response."""
+        return (self.present - self.absent).mean(axis=0)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """That of the channels, averaged over both classes."""
+        return np.atleast_2d(np.cov(self.absent.T) + np.cov(self.present.T)) / 2
 
 
-def separation(responses: np.ndarray) -> float:
-    """The detectability d′ of one number per image: the difference of the means over the spread."""
-    difference = (responses[1] - responses[0]).mean()
-    spread = np.sqrt(responses.var(axis=1, ddof=1).mean())
-    return float(difference / max(spread, 1e-9))
+@dataclass(frozen=True, eq=False)
+class Observer:
+    """Weights on the channels, and the variance that internal noise adds to their sum."""
+
+    weights: np.ndarray
+    internal_variance: float = 0.0
+
+    def d_prime(self, responses: Responses) -> float:
+        """The difference of the mean scores over their spread, with Hedges' correction for few sites."""
+        correction = 1 - 3 / (4 * (len(responses.absent) - 1) - 1)
+        variance = self.weights @ responses.covariance @ self.weights / correction**2 + self.internal_variance
+        return float(self.weights @ responses.signal / np.sqrt(max(variance, 1e-30)))
+
+    def auc(self, responses: Responses) -> float:
+        """The area under the ROC curve, without internal noise."""
+        return _share_above(responses.present @ self.weights, responses.absent @ self.weights)
 
 
-def hotelling(train: np.ndarray, test: np.ndarray) -> float:
-    """d′ on ``test`` of the best linear template for ``train``."""
-    covariance = (np.cov(train[0].T) + np.cov(train[1].T)) / 2
-    ridge = (1e-6 * np.trace(covariance) + 1e-12) * np.eye(len(covariance))
-    signal = (train[1] - train[0]).mean(axis=0)
-    template = np.linalg.solve(covariance + ridge, signal)
-    return separation(test @ template)
+def hotelling(groups: Sequence[Responses], internal_noise: float = 0.0) -> Observer:
+    """The best linear observer for these groups. ``internal_noise`` is a factor on each channel's own variance."""
+    sizes = [len(group.absent) for group in groups]
+    covariance = np.average([group.covariance for group in groups], axis=0, weights=sizes)
+    signal = np.average([group.signal for group in groups], axis=0, weights=sizes)
+    internal = internal_noise * np.diag(covariance)
+    weights = np.linalg.solve(_regularised(covariance) + np.diag(internal), signal)
+    return Observer(weights, float(internal @ weights**2))
 
 
-def hotelling_draws(channels: np.ndarray, seed: int) -> np.ndarray:
-    """d′ from the first half against the second, then for each resample of both halves."""
-    half = channels.shape[1] // 2
-    train = channels[:, :half]
-    test = channels[:, half:]
-    pairs = zip(resamples(half, seed), resamples(test.shape[1], seed + 1), strict=True)
-    return np.array([hotelling(train[:, in_train], test[:, in_test]) for in_train, in_test in pairs])
+def held_out_observers(groups: Sequence[Responses], internal_noise: float = 0.0) -> list[Observer]:
+    """For each group, the Hotelling observer that was trained on all the others."""
+    return [hotelling([other for other in groups if other is not group], internal_noise) for group in groups]
 
 
-def resamples(count: int, seed: int) -> np.ndarray:
-    """Rows of indices: first the sample itself, then bootstrap resamples."""
-    drawn = np.random.default_rng(seed).integers(count, size=(RESAMPLES, count))
-    return np.vstack([np.arange(count), drawn])
+def ideal_d_prime(signal: np.ndarray, noise: np.ndarray) -> float:
+    """The most that a linear observer can reach who knows the background, from ``(sites, channels)`` of noise alone."""
+    sites, channels = noise.shape
+    covariance = _regularised(noise.T @ noise / sites)
+    unbiased = (sites - channels - 1) / sites  # the inverse of a sample covariance is too large
+    return float(np.sqrt(unbiased * signal @ np.linalg.solve(covariance, signal))) if unbiased > 0.5 else np.nan
 
 
-def with_interval(name: str, draws: np.ndarray) -> dict[str, float]:
-    """An estimate and its 95% interval, from the spread of the resamples about it."""
-    estimate = float(draws[0])
-    margin = 1.96 * float(draws[1:].std())
-    return {name: estimate, f"{name}_low": estimate - margin, f"{name}_high": estimate + margin}
+def _regularised(covariance: np.ndarray) -> np.ndarray:
+    return covariance + (RIDGE * np.diag(covariance).mean() + 1e-12) * np.eye(len(covariance))
 
 
-def equivalent_dose(ours: np.ndarray, plain: dict[float, np.ndarray]) -> dict[str, float | str | None]:
-    """The dose at which plain FDK has the same d′, interpolated between the simulated doses and never beyond them.
+def lroc_area(at_lesion: np.ndarray, elsewhere: np.ndarray, without_lesion: np.ndarray) -> float:
+    """The area under the localisation ROC curve: how often a lesion is both pointed at and rated above an empty image.
+
+    Each array has a search's highest score for every site: near the lesion, in the rest of the area, and in the whole
+    area when it holds none.
+    """
+    return _share_above(np.where(at_lesion > elsewhere, at_lesion, -np.inf), without_lesion)
+
+
+def _share_above(present: np.ndarray, absent: np.ndarray) -> float:
+    """Over all pairs but those of one site, which share their noise. A tie counts half."""
+    wins = (present[:, None] > absent) + 0.5 * (present[:, None] == absent)
+    return float(wins[~np.eye(len(wins), dtype=bool)].mean())
+
+
+def equivalent_dose(d_prime: float, plain: Mapping[float, float]) -> tuple[float, str]:
+    """The dose at which plain FDK has this d′, interpolated between the simulated doses and never beyond them.
 
     Args:
-        ours: A method's d′ and its resamples, as from :func:`hotelling_draws`.
-        plain: The same for plain FDK, by dose.
+        d_prime: A method's.
+        plain: Plain FDK's, by dose.
 
     Returns:
-        The columns ``equivalent_dose``, its ``_low`` and ``_high`` 95% limits, and a ``_note`` that says on which side
-        of the simulated doses it lies, if it is not among them.
+        The dose, and ``"below"`` or ``"above"`` if the true one lies beyond it.
+
+    >>> equivalent_dose(9.0, {0.25: 1.0, 1.0: 2.0})
+    (1.0, 'above')
     """
     doses = sorted(plain)
-    plain_draws = np.maximum([plain[dose] for dose in doses], 1e-3)
-    log_plain = np.log(np.maximum.accumulate(plain_draws, axis=0))  # made to rise with dose, so that it can be inverted
-    log_ours = np.log(np.maximum(ours, 1e-3))
-    log_doses = np.array(
-        [np.interp(value, curve, np.log(doses)) for value, curve in zip(log_ours, log_plain.T, strict=True)]
-    )
-    estimate = None
-    if log_ours[0] < log_plain[0, 0] - 1e-9:
-        note = f"below {doses[0]:g}"
-    elif log_ours[0] > log_plain[-1, 0] + 1e-9:
-        note = f"above {doses[-1]:g}"
-    else:
-        note = ""
-        estimate = float(np.exp(log_doses[0]))
-    low, high = np.exp(np.quantile(log_doses, (0.025, 0.975)))
-    return {
-        "equivalent_dose": estimate,
-        "equivalent_dose_low": float(low),
-        "equivalent_dose_high": float(high),
-        "equivalent_dose_note": note,
-    }
+    rising = np.maximum.accumulate([max(plain[dose], 1e-3) for dose in doses])  # so that it can be inverted
+    dose = float(np.exp(np.interp(np.log(max(d_prime, 1e-3)), np.log(rising), np.log(doses))))
+    if d_prime < rising[0] - 1e-9:
+        return doses[0], "below"
+    if d_prime > rising[-1] + 1e-9:
+        return doses[-1], "above"
+    return dose, ""

@@ -15,6 +15,7 @@ MIN_CROPS = 3  # if there are that many examples
 PLACES_PER_CROP = 3  # that are drawn, to take the best
 PIXELS_PER_TRIAL = 1 / 30  # of the training budget
 MAX_TRIAL_PIXELS = 1 << 20
+HARM_WEIGHT = 8  # how much more a loss against the input counts, so that no anatomy pays for the others' gain
 SETTINGS_FILE = "settings.json"
 
 GridPoint = tuple[int, ...]  # for each setting, the index of one of its values
@@ -73,7 +74,9 @@ class Tuned:
 
     def _mean_psnr(self, trials: Sequence[Example]) -> float:
         psnrs = [window_psnr(self._denoise_frames(trial), trial.reference[:, 0], trial.window) for trial in trials]
-        return float(np.mean(psnrs))
+        untouched = [window_psnr(trial.low_dose, trial.reference, trial.window) for trial in trials]
+        harms = np.maximum(np.subtract(untouched, psnrs), 0)
+        return float(np.mean(psnrs) - HARM_WEIGHT * harms.mean())
 
     def _denoise_frames(self, trial: Example) -> np.ndarray:
         frames = trial.low_dose[:, 0]

@@ -86,7 +86,8 @@ def _with_vessels(
     places = rng.uniform(0, size - 1, (2, VESSELS))
     sigmas = rng.uniform(*VESSEL_SIGMA_PIXELS, VESSELS)
     noise_hu = (middle_channel(low_dose) - reference).std()
-    peaks_hu = noise_hu * np.exp(rng.uniform(*np.log(VESSEL_PEAK_IN_NOISE), VESSELS))
+    lowest, highest = np.log(VESSEL_PEAK_IN_NOISE)
+    peaks_hu = noise_hu * np.exp(rng.uniform(lowest, highest, VESSELS))
     rows, columns = places.astype(int)
     peaks_hu *= reference[0, rows, columns] > MIN_HOST_HU
     along_y, along_x = np.exp(-(((np.arange(size)[:, None] - places[:, None]) / sigmas) ** 2) / 2)

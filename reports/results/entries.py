@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reports.results.format import Results, variant_before_merging
-from reports.results.schema import ENTRY_KEY, METHOD_KEY
+from reports.results.schema import DETECTION, ENTRY_KEY, METHOD_KEY
 from reports.results.vocabulary import (
     INPUT_METHOD,
     MAIN_CONDITIONS,
@@ -134,6 +134,8 @@ def setup(entry: pd.DataFrame) -> str:
             phrases.append(f"narrowed to width {row.width:.0f} of {row.full_width:.0f}")
         else:
             phrases.append(f"width {row.width:.0f}")
+    if pd.notna(row.get("gmac")):
+        phrases.append(f"{row.gmac:.3g} GMAC")
     if pd.notna(row.get("train_pixels")):
         phrases.append(f"{row.train_pixels / 1e6:.3g} Mpx")
     if row.get("training") in (TRAINING_UNKNOWN, TRAINING_DECLARED):
@@ -157,13 +159,16 @@ def comparable(first: pd.DataFrame, second: pd.DataFrame) -> bool:
 
 
 def physics_note(results: Results) -> str:
-    """What the physics study's tables are of, whatever data the run was given."""
+    """What the physics study's tables are of."""
     record = results.record
+    if results.rows(DETECTION).empty:  # the first release's study
+        objects = f"The suite's own simulated test objects, scanned {record.protocol.physics_realisations} times each"
+    elif record.data.layout == PHANTOM_LAYOUT:
+        objects = "A simulated water cylinder and abdomen phantoms"
+    else:
+        objects = "A simulated water cylinder, and lesions put into the test subjects' scans"
     fitted_on = "phantoms" if record.data.training_layout == PHANTOM_LAYOUT else "the scans given"
-    return (
-        f"The suite's own simulated test objects, scanned {record.protocol.physics_realisations} times each as "
-        f"single 3 mm slices, with methods fitted on {fitted_on}; {_protocol_words(results)}."
-    )
+    return f"{objects}, with methods fitted on {fitted_on}; {_protocol_words(results)}."
 
 
 def subjects_note(results: Results) -> str:

@@ -29,6 +29,7 @@ TRAILING_COLUMNS = (
     "train_pixels",
     "width",
     "full_width",
+    "gmac",
     "note",
 )
 SAME_ROW_TOLERANCE = 0.01  # in the unit of a schema's compared column
@@ -47,7 +48,7 @@ class Results:
     >>> from importlib.resources import files
     >>> results = read_results(files("benchmarks") / "baselines" / "quick")
     >>> results.record.studies
-    ['images', 'perfusion']
+    ['images', 'perfusion', 'physics']
     >>> results.run["protocol"]["name"]
     'quick'
     """

@@ -77,6 +77,12 @@ class PerfusionView(View):
     analysis: AnalysisView
 
 
+class TrainingView(View):
+    """How far a network's mean moves from one training seed to another, by column."""
+
+    seed_sd: dict[str, float] = {}
+
+
 class ShiftView(View):
     """The changes that a shift makes to the protocol, as its TOML gives them."""
 
@@ -94,6 +100,7 @@ class ProtocolView(View):
     scanner: ScannerView
     scoring: ScoringView
     perfusion: PerfusionView
+    training: TrainingView = TrainingView()
     shifts: dict[str, ShiftView] = {}
     _whole: Json = PrivateAttr()
 
@@ -174,6 +181,7 @@ class RunRecord(Record):
         failed: The cause of each method's failure.
         skipped: The reason for each thing left out.
         newcomer: The method that was checked against the baselines.
+        rank_by: The column that methods are ranked by, if it is not PSNR.
         baselines: How the shipped rows beside this run's own were made.
         metrics: The columns that the user added to ``scores.csv``.
         tables: The CSV files of studies from outside the suite.
@@ -184,6 +192,7 @@ class RunRecord(Record):
     omitted_if_empty = (
         "checks",
         "newcomer",
+        "rank_by",
         "baselines",
         "metrics",
         "tables",
@@ -209,6 +218,7 @@ class RunRecord(Record):
     machine: MachineRecord
     checks: list[CheckRecord] = []
     newcomer: str | None = None
+    rank_by: str | None = None
     baselines: Provenance | None = None
     metrics: list[MetricInfo] = []
     tables: list[TableSchema] = []

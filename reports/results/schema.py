@@ -86,7 +86,12 @@ SCORES = TableSchema("scores", (*ROW_KEY, "subject", "slice"), compared=PSNR.nam
 PERFUSION = TableSchema(
     "perfusion", (*ROW_KEY, "subject", "reference", "aif"), text=("reference", "aif"), compared=PSNR.name
 )
-PHYSICS = TableSchema("physics", ROW_KEY, text=("equivalent_dose_note",), compared="bias_hu")
+PHYSICS = TableSchema(
+    "physics", ROW_KEY, text=("equivalent_dose_note", "anatomy_equivalent_dose_note"), compared="bias_hu"
+)
+DETECTION = TableSchema(
+    "detection", (*ROW_KEY, "background", "task", "subject"), text=("background", "task"), compared="cho"
+)
 CURVES = TableSchema("curves", (*ROW_KEY, "curve", "per_mm"), text=("curve",))
 COSTS = TableSchema("costs", METHOD_KEY)
-BUILT_IN_SCHEMAS = (SCORES, PERFUSION, PHYSICS, CURVES, COSTS)
+BUILT_IN_SCHEMAS = (SCORES, PERFUSION, PHYSICS, DETECTION, CURVES, COSTS)

@@ -15,6 +15,10 @@ BAYES_PREFIX = "bayes"  # begins the names of its columns for that estimator; th
 MEASURED_AIF = "measured"
 TRUE_AIF = "true"
 
+# In the physics study's column `background`
+WATER = "uniform"
+ANATOMY = "anatomy"
+
 # In the column `condition`, beside the names of shifts
 BASELINE = "baseline"
 TEST_DATA = "test-data"

@@ -1,7 +1,6 @@
 """What the sections' tables share."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
@@ -35,11 +34,6 @@ def summarise(
         if metric.higher_is_better is not None:
             mark_best(competing, heading, metric.higher_is_better)
     return list(rows.values())
-
-
-def prefixed(prefix: str, metrics: Iterable[MetricInfo]) -> list[MetricInfo]:
-    """The same metrics in the columns ``PREFIX_NAME``."""
-    return [replace(metric, name=f"{prefix}_{metric.name}") for metric in metrics]
 
 
 def add_setup(rows: list[Row], entries: Entries) -> None:

@@ -8,10 +8,11 @@ import pandas as pd
 from ctsim.support.files import dose_tag
 from reports.render.table import Table
 from reports.results.entries import percent, reference_note
+from reports.results.metrics import prefixed
 from reports.results.schema import PSNR
 from reports.results.vocabulary import LDCT_BENCHMARK_CONVENTION, REDCNN_CONVENTION
 from reports.sections.base import Report, Section
-from reports.sections.common import prefixed, summarise
+from reports.sections.common import summarise
 from reports.sections.images import ImagesSection
 from reports.sections.images.scores import DoseScores, scores_by_dose
 from reports.sections.images.tables import RMSE, SHOWN_METRICS

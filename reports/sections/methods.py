@@ -120,7 +120,7 @@ def _training_sentences(results: Results) -> list[str]:
     seeds = int(scores["repeat"].max()) + 1
     sentences = [f"Each network was trained on {millions} million pixels, from {seeds} seed(s)."]
     if (scores.width < scores.full_width).any():
-        sentences.append("Networks were narrowed from their published widths.")
+        sentences.append("Some networks were narrowed from their published widths.")
     return sentences
 
 

@@ -9,24 +9,19 @@ from matplotlib.axes import Axes
 
 from ctsim.support.files import dose_tag
 from reports.render.style import Picture, Styles, add_legend, panels
-from reports.render.table import Cell, Number, Row, Table
+from reports.render.table import Number, Row, Table
 from reports.results.entries import Entries, by_dose, main_rows, percent, physics_note, setup
 from reports.results.schema import CURVES, PHYSICS
 from reports.results.vocabulary import PHYSICS_STUDY
 from reports.sections.base import Experiment, Report, Section
+from reports.sections.detection import detection_sentence, detection_tables
+from reports.sections.lesion_cost import lesion_cost
 from reports.sections.methods import still_image_experiment
 
 TTF50_COLUMN = re.compile(r"ttf50_(?P<contrast>.+)hu")
 CURVE_TITLES = {"nps": "noise power in water, HU² mm²", "ttf 25": "transfer at 25 HU", "ttf 300": "transfer at 300 HU"}
 TEXTURE_NOTE = (
     "Bias and noise are in water. f50 is the frequency in 1/mm at which a disc's edge keeps half its contrast."
-)
-DETECTION_NOTE = (
-    "The lesion is 6 mm wide and 15 HU dark, at known sites. CHO is a channelised Hotelling observer, trained and "
-    "tested on separate realisations; NPW is a non-prewhitening one. Brackets are 95% bootstrap intervals. Contrast "
-    "and false lesions are measured in anatomy; a false lesion is an empty site that gains over half the lesion's "
-    "contrast. Equivalent dose is the plain-FDK dose with the same CHO d′ in water; it and its interval stop at the "
-    "simulated doses."
 )
 
 
@@ -47,14 +42,21 @@ class PhysicsSection(Section):
                 printed=True,
                 dose=dose,
             )
-            yield Table(
-                f"physics_detection_{dose_tag(dose)}",
-                f"Low-contrast detection at {percent(dose)} dose",
-                [_detection_row(label, entry) for label, entry in entries.items()],
-                [note, DETECTION_NOTE],
-                printed=True,
-                dose=dose,
-            )
+            yield from detection_tables(report, dose, entries)
+
+    def answers(self, report: Report) -> Iterator[str]:
+        for dose, _ in _entries_by_dose(report):
+            if cost := lesion_cost(report, dose):
+                yield detection_sentence(dose, cost)
+
+    def methods_sentences(self, report: Report) -> Iterator[str]:
+        for dose, _ in _entries_by_dose(report):
+            if cost := lesion_cost(report, dose):
+                yield (
+                    f"The detectability of {cost.lesion}, a sphere at a known site, was measured by a Hotelling "
+                    "observer with ten Laguerre-Gauss channels, trained and tested on separate sites."
+                )
+                return
 
     def figures(self, report: Report) -> Iterator[Picture]:
         for dose, entries in _entries_by_dose(report):
@@ -74,7 +76,7 @@ class PhysicsSection(Section):
         return replace(
             still_image_experiment(report),
             note=physics_note(report.results),
-            test_objects="simulated objects: a water cylinder and abdomen phantoms",
+            test_objects="a simulated water cylinder, and lesions put into anatomy",
         )
 
 
@@ -98,44 +100,6 @@ def _texture_row(label: str, entry: pd.DataFrame) -> Row:
             row[f"f50 at {match['contrast']} HU"] = Number(means[column], 3)
     row["Setup"] = setup(entry)
     return row
-
-
-def _detection_row(label: str, entry: pd.DataFrame) -> Row:
-    means = entry.mean(numeric_only=True)
-    row: Row = {"Method": label}
-    for observer in ("cho", "npw"):
-        for background in ("uniform", "anatomy"):
-            row[f"{observer.upper()} d′, {background}"] = _with_interval(entry, f"{background}_{observer}")
-    row["Contrast kept, %"] = Number(100 * means.anatomy_contrast_kept, 0)
-    row["False lesions, %"] = Number(100 * means.anatomy_false_lesions, 1)
-    row["Equivalent dose, %"] = _equivalent_dose(entry)
-    return row
-
-
-def _with_interval(entry: pd.DataFrame, column: str, scale: float = 1, digits: int = 2) -> Number:
-    """With several training seeds, the interval spans all of theirs."""
-    low = scale * entry[f"{column}_low"].min()
-    high = scale * entry[f"{column}_high"].max()
-    return Number(scale * entry[column].mean(), digits, interval=(low, high))
-
-
-def _equivalent_dose(entry: pd.DataFrame) -> Cell:
-    """The dose in percent or, if it lies outside the simulated doses for any seed, the limit that it passes."""
-    note = entry.equivalent_dose_note.max()
-    if not note:
-        return _with_interval(entry, "equivalent_dose", scale=100, digits=1)
-    side, limit = read_equivalent_dose_note(note)
-    return f"{side} {limit * 100:g}"
-
-
-def read_equivalent_dose_note(note: str) -> tuple[str, float]:
-    """The side and the dose in the column ``equivalent_dose_note`` of ``physics.csv``.
-
-    >>> read_equivalent_dose_note("below 0.05")
-    ('below', 0.05)
-    """
-    side, _, limit = note.partition(" ")
-    return side, float(limit)
 
 
 def _plot_curves(all_axes: list[Axes], report: Report, dose: float) -> None:

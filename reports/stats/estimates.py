@@ -8,6 +8,7 @@ import scipy.special
 
 MIN_SUBJECTS = 3
 SIGNIFICANCE = 0.05
+MEASURED_SEED_FREEDOM = 8  # of a protocol's seed_sd: four networks, each from three seeds
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Estimate:
     p: float = np.nan
 
 
-def estimate(values: np.ndarray, strata: np.ndarray | None = None) -> Estimate:
+def estimate(values: np.ndarray, strata: np.ndarray | None = None, seed_variance: float = 0.0) -> Estimate:
     """The mean of a score, with Student's t interval and test.
 
     With several seeds, subjects and seeds are crossed random effects. The mean's variance is the part that subjects
@@ -31,6 +32,7 @@ def estimate(values: np.ndarray, strata: np.ndarray | None = None) -> Estimate:
         values: One value for each subject, or ``(subjects, training seeds)``.
         strata: Each subject's group, where the design fixes the groups' sizes. Differences between groups are then
             not chance, so only the spread within them counts, provided that each has two subjects.
+        seed_variance: What training seeds would add to the mean's variance, where that was measured elsewhere.
 
     >>> found = estimate(np.array([1.0, 2.0, 3.0]))
     >>> print(f"{found.mean:.2f} [{found.low:.2f}, {found.high:.2f}]")
@@ -42,11 +44,11 @@ def estimate(values: np.ndarray, strata: np.ndarray | None = None) -> Estimate:
         return Estimate(mean)
 
     variance, freedom = _variance_from_subjects(values.mean(axis=1), strata)
-    from_seeds = _variance_from_seeds(values)
-    if from_seeds:
-        seed_freedom = values.shape[1] - 1
-        freedom = (variance + from_seeds) ** 2 / (variance**2 / freedom + from_seeds**2 / seed_freedom)
-        variance += from_seeds
+    seed_parts = ((_variance_from_seeds(values), values.shape[1] - 1), (seed_variance, MEASURED_SEED_FREEDOM))
+    for from_seeds, seed_freedom in seed_parts:
+        if from_seeds:
+            freedom = (variance + from_seeds) ** 2 / (variance**2 / freedom + from_seeds**2 / seed_freedom)
+            variance += from_seeds
     if variance < 1e-18:  # every subject gives the same value
         return Estimate(mean, mean, mean, p=1.0 if abs(mean) < 1e-6 else 0.0)
 
@@ -84,14 +86,16 @@ def _variance_from_seeds(values: np.ndarray) -> float:
     return max(between_seeds - residual_variance, 0)
 
 
-def paired(first: np.ndarray, second: np.ndarray, strata: np.ndarray | None = None) -> Estimate:
+def paired(
+    first: np.ndarray, second: np.ndarray, strata: np.ndarray | None = None, seed_variance: float = 0.0
+) -> Estimate:
     """The difference of two methods' ``(subjects, seeds)`` scores on the same subjects and noise.
 
     A method with one seed is paired with each of the other's. Otherwise the seeds that both have are used.
     """
     several = [scores.shape[1] for scores in (first, second) if scores.shape[1] > 1]
     seeds = min(several, default=1)
-    return estimate(first[:, :seeds] - second[:, :seeds], strata)
+    return estimate(first[:, :seeds] - second[:, :seeds], strata, seed_variance)
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:

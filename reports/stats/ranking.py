@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 
 from reports.results.entries import Entries, by_subject, comparable
-from reports.results.record import DataRecord
-from reports.results.vocabulary import PHANTOM_LAYOUT
+from reports.results.record import RunRecord
+from reports.results.schema import MetricInfo
+from reports.results.vocabulary import NOT_FITTED, PHANTOM_LAYOUT
 from reports.stats.estimates import MIN_SUBJECTS, SIGNIFICANCE, Estimate, estimate, holm, paired
+
+Pair = tuple[str, str]  # two labels, the better mean's first
 
 
 class Verdict(StrEnum):
@@ -37,15 +40,17 @@ class Ranking:
     """Entries from best mean to worst, under their labels.
 
     Attributes:
+        metric: What they are ranked by.
         scores: Each entry's ``(subjects, repeats)`` scores.
         means: Their means.
-        pairs: Every pair, with the higher mean first.
+        pairs: Every pair, with the better mean first.
         testable: Whether there are enough independent subjects for a test.
     """
 
+    metric: MetricInfo
     scores: dict[str, pd.DataFrame]
     means: dict[str, Estimate]
-    pairs: dict[tuple[str, str], Comparison]
+    pairs: dict[Pair, Comparison]
     testable: bool
 
     def gain(self, label: str, over: str) -> Estimate:
@@ -74,35 +79,62 @@ class Ranking:
         return found
 
 
-def rank(entries: Entries, column: str, data: DataRecord) -> Ranking:
-    """Rank by a score of which more is better. Subjects that are not independent get no intervals."""
-    unordered = {label: by_subject(rows, column) for label, rows in entries.items()}
-    order = sorted(unordered, key=lambda label: -unordered[label].to_numpy().mean())
+def rank(entries: Entries, metric: MetricInfo, record: RunRecord) -> Ranking:
+    """Rank the entries that have a score. Subjects that are not independent get no intervals."""
+    data = record.data
+    unordered = {label: by_subject(rows, metric.name) for label, rows in entries.items()}
+    measured = [label for label, values in unordered.items() if values.size]
+    direction = -1 if metric.higher_is_better else 1
+    order = sorted(measured, key=lambda label: direction * unordered[label].to_numpy().mean())
     scores = {label: unordered[label] for label in order}
-    anatomies = pd.concat(entries.values()).groupby("subject").anatomy.first()
+    from_seeds = {label: seed_variance(entries[label], metric, record) for label in order}
+    all_rows = pd.concat(entries.values())
+    # A protocol fixes how many phantoms have each anatomy, whereas patients come as they are.
+    is_stratified = data.layout == PHANTOM_LAYOUT and "anatomy" in all_rows
+    anatomies = all_rows.groupby("subject").anatomy.first() if is_stratified else None
 
     def strata(values: pd.DataFrame) -> np.ndarray | None:
-        # A protocol fixes how many phantoms have each anatomy, whereas patients come as they are.
-        return anatomies[values.index].to_numpy(str) if data.layout == PHANTOM_LAYOUT else None
+        return None if anatomies is None else anatomies[values.index].to_numpy(str)
 
     def shown(found: Estimate) -> Estimate:
         return found if data.independent_subjects else Estimate(found.mean)
 
-    means = {label: shown(estimate(values.to_numpy(), strata(values))) for label, values in scores.items()}
+    means = {
+        label: shown(estimate(values.to_numpy(), strata(values), from_seeds[label])) for label, values in scores.items()
+    }
     differences = {}
     for first, second in itertools.combinations(scores, 2):
         ours, theirs = scores[first].align(scores[second], join="inner", axis=0)
-        differences[first, second] = shown(paired(ours.to_numpy(), theirs.to_numpy(), strata(ours)))
+        from_both = from_seeds[first] + from_seeds[second]
+        differences[first, second] = shown(paired(ours.to_numpy(), theirs.to_numpy(), strata(ours), from_both))
     testable = data.independent_subjects and min(map(len, scores.values())) >= MIN_SUBJECTS
-    return Ranking(scores, means, _judged(differences, entries), testable)
+    return Ranking(metric, scores, means, _judged(differences, entries, record.newcomer), testable)
 
 
-def _judged(differences: dict[tuple[str, str], Estimate], entries: Entries) -> dict[tuple[str, str], Comparison]:
-    """Each pair's verdict, after Holm's correction over the pairs that may be compared."""
+def is_trained_once(entry: pd.DataFrame) -> bool:
+    """Whether the suite trained an entry, from one seed only."""
+    first = entry.iloc[0]
+    return first.train_dose != NOT_FITTED and pd.notna(first.get("train_pixels")) and entry["repeat"].nunique() == 1
+
+
+def seed_variance(entry: pd.DataFrame, metric: MetricInfo, record: RunRecord) -> float:
+    """How far another seed would have moved an entry's mean, by the protocol's measurement, if it has one seed."""
+    return record.protocol.training.seed_sd.get(metric.name, 0.0) ** 2 if is_trained_once(entry) else 0.0
+
+
+def _judged(differences: dict[Pair, Estimate], entries: Entries, newcomer: str | None) -> dict[Pair, Comparison]:
+    """Each pair's verdict.
+
+    The question asked of an entry is how it stands against each of the others, so Holm's correction is over those of
+    its pairs that may be compared. A pair answers for the newcomer if it holds it, and else for its better entry.
+    """
     is_fair = {(first, second): comparable(entries[first], entries[second]) for first, second in differences}
-    corrected = holm([difference.p if is_fair[pair] else np.nan for pair, difference in differences.items()])
     comparisons = {}
-    for (pair, difference), p in zip(differences.items(), corrected, strict=True):
+    for pair, difference in differences.items():
+        asked_of = newcomer if newcomer in pair else pair[0]
+        family = [other for other in differences if asked_of in other]
+        corrected = holm([differences[other].p if is_fair[other] else np.nan for other in family])
+        p = corrected[family.index(pair)]
         comparisons[pair] = Comparison(difference, p, _verdict(is_fair[pair], p))
     return comparisons
 

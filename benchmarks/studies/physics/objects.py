@@ -1,192 +1,227 @@
-"""The study's test objects, each scanned many times. The realisations are stored as a case's frames."""
+"""The job that scans the study's test objects. Realisations of the noise are stored as a case's frames."""
 
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
 
-from benchmarks.data.cases import Case, CaseInfo, read_cases
-from benchmarks.data.prepare import write_scans
-from benchmarks.engine.jobs import read_output, write_output
-from benchmarks.protocol import Table
+from benchmarks.data.cases import PROJECTION_ARRAYS, REFERENCE, Case, CaseInfo, RotationInfo, projection_name
+from benchmarks.engine.jobs import write_output
+from benchmarks.studies.physics import hosts
+from benchmarks.studies.physics.detection import SiteImages, hotelling_d_primes, ideal_d_primes
+from benchmarks.studies.physics.hosts import Host, Placed, Region, SimulatedHost
+from benchmarks.studies.physics.layout import Site, lay_out, site_grid
+from benchmarks.studies.physics.stored import (
+    EDGE_RADIUS_MM,
+    EDGES,
+    HOST_MASK,
+    LESIONS,
+    RECORD_FOLDER,
+    InputScores,
+    ObjectsRecord,
+    StoredPair,
+)
+from benchmarks.studies.physics.wanted import WantedObjects
 from ctsim.constants import SOFT_TISSUE_WINDOW_HU
+from ctsim.lesions import Sphere
 from ctsim.measure.edges import disc
-from ctsim.phantoms import Phantom, Tissue, make_phantom
-from ctsim.projections import Projections, acquire
-from ctsim.scanner import Scanner
-from ctsim.simulation import PLANAR_FRAMES, Rotation
+from ctsim.measure.sites import fullest_square, host_mask
+from ctsim.projections import Projections
 from ctsim.support.seeds import derive_seed
-from ctsim.support.threads import chunks
-from reports.results.vocabulary import PHYSICS_STUDY
+from reports.results.vocabulary import ANATOMY, PHYSICS_STUDY, WATER
+from reports.stats.estimates import MIN_SUBJECTS
 
-GRID = 512  # pixels a side of the reconstruction
-CROP = 256  # and of the part that methods get
-FINENESS = 2  # how much more finely the objects are painted
-THICKNESS_MM = 3.0
-WATER_RADIUS_MM = 145.0
-WATER_PIXEL_MM = 0.75
-LESION_RADIUS_MM = 3.0
-LESION_HU = -15.0
-SITE = 32  # pixels a side of the region that an observer sees
-EDGE_RADIUS_MM = 25.0
-EDGES = {25: (-45.0, -45.0), 100: (-45.0, 45.0), 300: (45.0, -45.0), 900: (45.0, 45.0)}  # contrast in HU, and place
-ABDOMENS = 4
-LESION_HOSTS = (Tissue.LIVER, Tissue.VEIN, Tissue.ORGAN, Tissue.MUSCLE)
-CONTENTS_FOLDER = "contents"
-
-Corner = tuple[int, int]  # (y, x) in pixels
+WATER_REGION = (slice(128, 384), slice(128, 384))  # of the reconstruction, which methods get
+WATER_REALISATIONS = 2  # that count as one group
+ANATOMY_SIDE_MM = 144.0
+SIDE_MULTIPLE = 32  # pixels
 
 
-class Inserts(StrEnum):
-    """What is put into a background."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Plan:
+    """A part of a host, with its sites."""
 
-    EDGES = "edges"
-    NOTHING = "nothing"
-    LESIONS = "lesions"
-
-
-@dataclass(frozen=True)
-class Contents:
-    """What one test object holds."""
-
-    in_anatomy: bool  # as against in water
-    inserts: Inserts
-    sites: tuple[Corner, ...]  # in the crop, of the regions that hold a lesion or could
-
-
-@dataclass(frozen=True)
-class ScannedObject:
-    """A test object with its realisations."""
-
-    case: Case
-    contents: Contents
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Background:
     name: str  # seeds its noise
-    hu: np.ndarray
-    pixel_mm: float  # of the reconstruction
-    crop_corner: Corner
-    sites: tuple[Corner, ...]
-    is_anatomy: bool
+    group: str
+    host: Host
+    region: Region
+    mask: np.ndarray  # of the region: where a lesion could be
+    sites: list[Site]
+
+    @property
+    def frames(self) -> int:
+        return self.sites[-1].frame + 1
+
+
+def prepare(out: Path, *, wanted: WantedObjects) -> None:
+    """Write the cases, and plain FDK's scores. Images with and without lesions share their noise."""
+    writer = _Writer(out, wanted)
+    writer.write_edges()
+    pairs = []
+    inputs = {}
+    for background, plans in ((WATER, _water_plans(wanted)), (ANATOMY, _anatomy_plans(wanted))):
+        if len({plan.group for plan in plans}) < 2:  # one to train an observer, and one to test it
+            continue
+        scanned = [writer.write_pair(plan, background) for plan in plans]
+        pairs += [stored for stored, _ in scanned]
+        inputs[background] = _input_scores(wanted, plans, [images for _, images in scanned])
+    write_output(out, writer.infos)
+    write_output(out / RECORD_FOLDER, ObjectsRecord(wanted.detection.tasks, pairs, inputs))
+
+
+def _plan(wanted: WantedObjects, name: str, group: str, host: Host, count: int, region: Region | None = None) -> _Plan:
+    tasks = wanted.detection.tasks
+    grid = site_grid(tasks, host.spacing_mm[-1])
+    whole_mask = host_mask(host.clean[host.middle], grid.pixel_mm)
+    side = SIDE_MULTIPLE * max(2, round(ANATOMY_SIDE_MM / grid.pixel_mm / SIDE_MULTIPLE))
+    region = region or fullest_square(whole_mask, side, grid.half)
+    inner = (slice(grid.half, -grid.half),) * 2
+    mask = np.zeros_like(whole_mask[region])
+    mask[inner] = whole_mask[region][inner]
+    sites = lay_out(mask, grid, len(tasks), count, derive_seed(wanted.seed, name))
+    return _Plan(name=name, group=group, host=host, region=region, mask=mask, sites=sites)
+
+
+def _water_plans(wanted: WantedObjects) -> list[_Plan]:
+    water = hosts.water_host(wanted)
+    names = [f"water-{number + 1}" for number in range(wanted.realisations // WATER_REALISATIONS)]
+    return [_plan(wanted, name, name, water, WATER_REALISATIONS, WATER_REGION) for name in names]
+
+
+def _anatomy_plans(wanted: WantedObjects) -> list[_Plan]:
+    """The first slices that have room for lesions. They are grouped by subject, if there are enough subjects."""
+    count = wanted.detection.bodies
+    candidates = hosts.bodies(wanted)
+    if not wanted.real:
+        candidates = itertools.islice(candidates, 2 * count)
+    tried = (_plan(wanted, body.name, body.subject, body.host, wanted.realisations // 2) for body in candidates)
+    plans = list(itertools.islice((plan for plan in tried if plan.sites), count))
+    if len({plan.group for plan in plans}) < MIN_SUBJECTS:
+        return [replace(plan, group=plan.name) for plan in plans]
+    return plans
 
 
 @dataclass(frozen=True, eq=False)
-class _Mirrored(Rotation):
-    """Every second realisation is the one before with its noise reversed, so their mean needs few of them."""
+class _Scanned:
+    """A plan's images ``(realisations, slices, y, x)``."""
 
-    def at_dose(self, dose: float, seed: Any) -> Projections:
-        noisy = super().at_dose(dose, seed)
-        noisy.sinogram[1::2] = 2 * self.clean.sinogram[::2] - noisy.sinogram[::2]
-        return noisy
+    absent: np.ndarray
+    lesions: np.ndarray
 
 
-def prepare(
-    out: Path, *, doses: tuple[float, ...], scanner: Table, realisations: int, seed: str, projections: bool, device: str
-) -> None:
-    """Write the cases. Objects with and without lesions get the same noise, which steadies their difference."""
-    infos = []
-    contents = []
-    for number, (background, inserts) in enumerate(_objects(seed)):
-        fine_mm = background.pixel_mm / FINENESS
-        hu = _with_inserts(background, inserts)[None]
-        clean = acquire(hu, (THICKNESS_MM, fine_mm, fine_mm), Scanner(**scanner), grid=(GRID, GRID), device=device)
-        top, left = background.crop_corner
-        clean = clean.cropped(slice(top, top + CROP), slice(left, left + CROP))
+@dataclass
+class _Writer:
+    out: Path
+    wanted: WantedObjects
+    infos: list[CaseInfo] = field(default_factory=list)
+
+    def write_edges(self) -> None:
+        """Every second realisation is the one before with its noise reversed, so their mean needs few of them."""
+        wanted = self.wanted
+        fine_mm = hosts.WATER_PIXEL_MM * hosts.GRID / hosts.PAINTED
+        discs = [hu * disc(hosts.PAINTED, fine_mm, EDGE_RADIUS_MM, place) for hu, place in EDGES.items()]
+        host = hosts.water_host(wanted, np.sum(discs, axis=0))
+        count = wanted.realisations // 2
+        seed = [wanted.seed, "edges"]
+        noisy = host.scan(WATER_REGION, wanted.dose, count, seed, range(hosts.SLICES))
+        images = np.concatenate([noisy, 2 * host.clean[(..., *WATER_REGION)] - noisy])
+        projections = None
+        if wanted.projections:
+            measured = host.measured(WATER_REGION, wanted.dose, count, seed, host.middle)
+            mirrored = 2 * host.repeated(WATER_REGION, count, host.middle).sinogram - measured.sinogram
+            projections = replace(measured, sinogram=np.concatenate([measured.sinogram, mirrored]))
+        self._write_case(host, images, projections)
+
+    def write_pair(self, plan: _Plan, background: str) -> tuple[StoredPair, _Scanned]:
+        """A case without lesions, and one with them."""
+        wanted = self.wanted
+        host = plan.host
+        seed = [wanted.seed, plan.name]
+        layouts = list(_layouts(plan, wanted))
+        absent = host.scan(plan.region, wanted.dose, plan.frames, seed, range(len(host.clean)))
+        lesions = host.lesion_images(plan.region, layouts)
+        without = with_lesions = None
+        if wanted.projections and isinstance(host, SimulatedHost):
+            without = host.measured(plan.region, wanted.dose, plan.frames, seed, host.middle)
+            with_lesions = replace(without, sinogram=without.sinogram + host.lesion_sinograms(layouts)[:, host.middle])
+        first = self._write_case(host, absent, without)
+        second = self._write_case(host, absent + lesions, with_lesions)
+        np.save(first.file(REFERENCE), host.clean[(None, ..., *plan.region)])
+        np.save(first.file(LESIONS), lesions[:, host.middle])
+        np.save(first.file(HOST_MASK), plan.mask)
+        return StoredPair(background, plan.group, first.number, second.number, plan.sites), _Scanned(absent, lesions)
+
+    def _write_case(self, host: Host, images: np.ndarray, projections: Projections | None) -> Case:
+        dose = self.wanted.dose
+        number = len(self.infos)
         info = CaseInfo(
             subject=PHYSICS_STUDY,
-            scored=[0],
+            scored=[host.middle],
             first_slice=number,
-            spacing_mm=clean.spacing_mm,
+            spacing_mm=host.spacing_mm,
             window=SOFT_TISSUE_WINDOW_HU,
-            doses=doses,
-            contiguous=False,
+            doses=(dose,),
         )
-        has_edges = inserts is Inserts.EDGES
-        scanned = _repeated(clean, realisations, _Mirrored if has_edges else Rotation)
-        seed_names = [seed, background.name, has_edges]
-        shape = (realisations, 1, CROP, CROP)
-        infos.append(write_scans(Case(out, number, info), scanned, shape, seed_names, projections))
-        contents.append(Contents(background.is_anatomy, inserts, () if has_edges else background.sites))
-    write_output(out, infos)
-    write_output(out / CONTENTS_FOLDER, contents)
+        case = Case(self.out, number, info)
+        np.save(case.file(dose), images)
+        if projections:
+            rotation = RotationInfo((0, len(images)), (host.middle, host.middle + 1), projections.describe())
+            info = replace(info, rotations=(rotation,))
+            for array in PROJECTION_ARRAYS:
+                np.save(case.file(projection_name(dose, array, 0)), getattr(projections, array))
+        self.infos.append(info)
+        return case
 
 
-def read_objects(prepared: Path) -> list[ScannedObject]:
-    """The objects that :func:`prepare` wrote."""
-    contents = read_output(prepared / CONTENTS_FOLDER, list[Contents])
-    return [ScannedObject(*pair) for pair in zip(read_cases(prepared), contents, strict=True)]
+def _layouts(plan: _Plan, wanted: WantedObjects) -> Iterator[Placed]:
+    """Each realisation's lesions, in mm from the axis."""
+    spheres = [Sphere(task.diameter_mm, task.contrast_hu) for task in wanted.detection.tasks]
+    _, height, width = plan.host.clean.shape
+    _, row_mm, column_mm = plan.host.spacing_mm
+    top, left = (part.start for part in plan.region)
+    for frame in range(plan.frames):
+        yield [
+            (spheres[site.task], ((top + site.y - height / 2) * row_mm, (left + site.x - width / 2) * column_mm))
+            for site in plan.sites
+            if site.frame == frame
+        ]
 
 
-def _repeated(clean: Projections, count: int, kind: type[Rotation]) -> Iterator[Rotation]:
-    for frames in chunks(count, PLANAR_FRAMES):
-        rows = frames.stop - frames.start
-        yield kind(
-            frames, slice(0, 1), replace(clean, sinogram=clean.sinogram.repeat(rows, 0), shape=(rows, CROP, CROP))
-        )
+def _input_scores(wanted: WantedObjects, plans: list[_Plan], scanned: list[_Scanned]) -> InputScores:
+    tasks = wanted.detection.tasks
 
+    def plain(dose: float) -> list[SiteImages]:
+        found = []
+        for plan, images in zip(plans, scanned, strict=True):
+            middle = plan.host.middle
+            absent = images.absent[:, middle]
+            if dose != wanted.dose:
+                absent = plan.host.scan(plan.region, dose, plan.frames, [wanted.seed, plan.name], [middle])[:, 0]
+            found.append(_site_images(plan, wanted, absent, images.lesions[:, middle]))
+        return found
 
-def _objects(seed: str) -> Iterator[tuple[_Background, Inserts]]:
-    water = _water()
-    yield water, Inserts.EDGES
-    for background in (water, *(_abdomen(seed, number) for number in range(ABDOMENS))):
-        yield background, Inserts.NOTHING
-        yield background, Inserts.LESIONS
-
-
-def _water() -> _Background:
-    hu = 1000 * disc(GRID * FINENESS, WATER_PIXEL_MM / FINENESS, WATER_RADIUS_MM) - 1000
-    margin = (GRID - CROP) // 2
-    starts = range(12, CROP - SITE, 40)
-    sites = tuple((y, x) for y in starts for x in starts)
-    return _Background(
-        name="uniform", hu=hu, pixel_mm=WATER_PIXEL_MM, crop_corner=(margin, margin), sites=sites, is_anatomy=False
+    at_dose = plain(wanted.dose)
+    noise = [
+        _site_images(plan, wanted, images.absent - plan.host.clean[(..., *plan.region)], images.lesions)
+        for plan, images in zip(plans, scanned, strict=True)
+    ]
+    return InputScores(
+        cho=[hotelling_d_primes(at_dose, tasks, number) for number in range(len(tasks))],
+        ideal=ideal_d_primes(noise, len(tasks)),
+        ladder=[(dose, float(np.mean(hotelling_d_primes(plain(dose), tasks, 0)))) for dose in wanted.ladder],
     )
 
 
-def _abdomen(seed: str, number: int) -> _Background:
-    body = make_phantom("abdomen", derive_seed(seed, PHYSICS_STUDY, number), size=GRID * FINENESS, scale=1.0)
-    corner = (GRID // 4, GRID // 12)  # the crop holds the liver
-    return _Background(
-        name=f"anatomy {number}",
-        hu=body.scan.hu[0],
-        pixel_mm=body.scan.spacing_mm[1] * FINENESS,
-        crop_corner=corner,
-        sites=_sites_in_organs(body, corner),
-        is_anatomy=True,
+def _site_images(plan: _Plan, wanted: WantedObjects, absent: np.ndarray, lesions: np.ndarray) -> SiteImages:
+    grid = site_grid(wanted.detection.tasks, plan.host.spacing_mm[-1])
+    return SiteImages(
+        group=plan.group,
+        grid=grid,
+        sites=plan.sites,
+        mask=plan.mask,
+        absent=absent,
+        present=absent + lesions,
+        lesions=lesions,
     )
-
-
-def _sites_in_organs(body: Phantom, crop_corner: Corner) -> tuple[Corner, ...]:
-    """Sites whose middles lie well inside soft organs, and that overlap by at most a quarter."""
-    smooth = cv2.GaussianBlur(body.scan.hu[0, ::FINENESS, ::FINENESS], (0, 0), 1)
-    is_host = np.isin(body.labels[0, ::FINENESS, ::FINENESS], LESION_HOSTS) & (np.abs(smooth - 80) < 90)
-    is_deep = cv2.erode(is_host.view(np.uint8), np.ones((19, 19), np.uint8))
-    top, left = (start + SITE // 2 for start in crop_corner)
-    may_be_corner = is_deep[top : top + CROP - SITE, left : left + CROP - SITE]
-    sites: list[Corner] = []
-    for y, x in np.argwhere(may_be_corner).tolist():
-        if all(max(abs(y - other_y), abs(x - other_x)) >= 0.75 * SITE for other_y, other_x in sites):
-            sites.append((y, x))
-    return tuple(sites)
-
-
-def _with_inserts(background: _Background, inserts: Inserts) -> np.ndarray:
-    fine_mm = background.pixel_mm / FINENESS
-    if inserts is Inserts.NOTHING:
-        return background.hu
-    if inserts is Inserts.EDGES:
-        discs = (hu * disc(GRID * FINENESS, fine_mm, EDGE_RADIUS_MM, place) for hu, place in EDGES.items())
-        return background.hu + sum(discs)
-    side = SITE * FINENESS
-    lesion = LESION_HU * disc(side, fine_mm, LESION_RADIUS_MM)
-    marked = background.hu.copy()
-    for site in background.sites:
-        y, x = np.add(site, background.crop_corner) * FINENESS
-        marked[y : y + side, x : x + side] += lesion
-    return marked

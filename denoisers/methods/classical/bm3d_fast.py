@@ -64,5 +64,6 @@ class FastBM3D(NoiseScaled):
 
     def denoise(self, hu: np.ndarray, context: Context) -> np.ndarray:
         """Filter one image."""
-        noise_sd = self.noise_sd(hu) * self.settings["strength"]
-        return bm3d(hu, noise_sd, self.unit_spectrum((SPECTRUM, SPECTRUM)))
+        texture = self.texture(context.spacing_mm)
+        noise_sd = texture.sd_hu(hu) * self.settings["strength"]
+        return bm3d(hu, noise_sd, texture.unit_spectrum((SPECTRUM, SPECTRUM)))

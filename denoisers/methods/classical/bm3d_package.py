@@ -33,12 +33,13 @@ class BM3D(NoiseScaled):
 
     def denoise(self, hu: np.ndarray, context: Context) -> np.ndarray:
         """Filter one image."""
-        noise_sd = self.noise_sd(hu) * self.settings["strength"]
+        texture = self.texture(context.spacing_mm)
+        noise_sd = texture.sd_hu(hu) * self.settings["strength"]
         if noise_sd == 0:
             return hu
         height, width = hu.shape
         padded = np.pad(hu, [(0, max(0, MIN_SIDE - height)), (0, max(0, MIN_SIDE - width))], "symmetric")
-        power = noise_sd**2 * self.unit_spectrum(padded.shape)
+        power = noise_sd**2 * texture.unit_spectrum(padded.shape)
         return run_package(padded, power)[:height, :width]
 
 

@@ -24,11 +24,14 @@ from denoisers.methods.tuning import crops
 PATCH = 8
 CROPPED_PIXELS = 1 << 21  # of the training images, from which patches are drawn
 ROWS_AT_ONCE = 64  # of patches
+NO_LIMIT = 1e9
 ATOMS_FILE = "atoms.safetensors"
 
 
 class DFR(NoiseScaled):
-    """Two K-SVD dictionaries. The sparsity, and the residual at which coding stops, are tuned.
+    """Two K-SVD dictionaries. Noise atoms also fit sharp edges, so no more is taken from a patch than noise explains.
+
+    That limit, the sparsity, and the residual at which coding stops are tuned.
 
     Args:
         atoms: The size of each dictionary.
@@ -40,6 +43,7 @@ class DFR(NoiseScaled):
     GRID: ClassVar = {
         "sparsity": [2, 4, 8, 12, 16, 24],
         "stop_at_sd": [0.0, 0.6, 0.8, 1.0, 1.15, 1.3, 1.5, 1.8, 2.2, 2.7, 3.3],
+        "remove_up_to_sd": [0.8, 1.0, 1.25, 1.6, 2.0, 3.0],
     }
 
     def __init__(self, atoms: int = 256, patches: int = 50_000, rounds: int = 20) -> None:
@@ -64,14 +68,16 @@ class DFR(NoiseScaled):
         margin = PATCH - 1
         padded = np.pad(hu, margin, "symmetric")
         all_patches = sliding_window_view(padded, (PATCH, PATCH))
-        tolerance = (PATCH * self.settings["stop_at_sd"] * self.noise_sd(hu)) ** 2
+        noise_length = PATCH * self.texture(context.spacing_mm).sd_hu(hu)  # of a patch, as a vector
+        tolerance = (self.settings["stop_at_sd"] * noise_length) ** 2
+        max_removed = self.settings["remove_up_to_sd"] * noise_length
         tissue_atoms = self.atoms[: len(self.atoms) // 2]
         total = np.zeros_like(padded)
         for rows in chunks(len(all_patches), ROWS_AT_ONCE):
             patches = all_patches[rows].reshape(-1, PATCH * PATCH)
             means = patches.mean(axis=1)
             indices, coefficients = omp(patches - means[:, None], self.atoms, self.settings["sparsity"], tolerance)
-            _add_patches(indices, coefficients, means, tissue_atoms, total[rows.start :])
+            _add_patches(indices, coefficients, patches, tissue_atoms, max_removed, total[rows.start :])
         return total[margin:-margin, margin:-margin] / PATCH**2
 
     def save(self, folder: Path) -> None:
@@ -82,6 +88,7 @@ class DFR(NoiseScaled):
     def load(self, folder: Path) -> None:
         """Read the dictionaries and settings."""
         super().load(folder)
+        self.settings.setdefault("remove_up_to_sd", NO_LIMIT)  # as in the first release
         self.atoms = load_file(folder / ATOMS_FILE)["atoms"]
 
 
@@ -102,19 +109,31 @@ def _tissue_and_noise(examples: Sequence[Example], count: int, rng: np.random.Ge
 
 @compiled
 def _add_patches(
-    indices: np.ndarray, coefficients: np.ndarray, means: np.ndarray, atoms: np.ndarray, total: np.ndarray
+    indices: np.ndarray,
+    coefficients: np.ndarray,
+    noisy: np.ndarray,
+    atoms: np.ndarray,
+    max_removed: float,
+    total: np.ndarray,
 ) -> None:
     """Rebuild each patch from its mean and those of its atoms that are among ``atoms``, and add it to ``total``."""
     patches_per_row = total.shape[1] - PATCH + 1
     patch = np.empty(PATCH * PATCH, np.float32)
-    for n in range(len(means)):
-        patch[:] = means[n]
+    for n in range(len(noisy)):
+        patch[:] = noisy[n].mean()
         for k in range(indices.shape[1]):
             if indices[n, k] < len(atoms) and coefficients[n, k] != 0:
                 atom = atoms[indices[n, k]]
                 weight = coefficients[n, k]
                 for i in range(PATCH * PATCH):
                     patch[i] += weight * atom[i]
+        removed_squared = np.float32(0)
+        for i in range(PATCH * PATCH):
+            removed_squared += (noisy[n, i] - patch[i]) ** 2
+        if removed_squared > max_removed**2:
+            given_back = np.float32(1 - max_removed / np.sqrt(removed_squared))
+            for i in range(PATCH * PATCH):
+                patch[i] += given_back * (noisy[n, i] - patch[i])
         y, x = divmod(n, patches_per_row)
         for j in range(PATCH):
             for i in range(PATCH):

@@ -6,8 +6,8 @@ from reports.render.style import Picture
 from reports.render.table import Table
 from reports.results.vocabulary import IMAGES_STUDY
 from reports.sections.base import Report, Section
-from reports.sections.images.figures import comparison, score_plots
-from reports.sections.images.ranking import answer, pairs_table, rank_by_psnr, ranking_table
+from reports.sections.images.figures import comparison, psnr_against_detection, score_plots
+from reports.sections.images.ranking import answer, pairs_table, rank_at, ranking_table
 from reports.sections.images.scores import scores_by_dose
 from reports.sections.images.tables import cost_table, dose_table, lung_tables, quality_table, regions_table
 
@@ -21,10 +21,10 @@ class ImagesSection(Section):
     def tables(self, report: Report) -> Iterator[Table]:
         doses = scores_by_dose(report)
         for scores in doses:
-            ranking = rank_by_psnr(report.record, scores)
-            yield ranking_table(report.record, scores, ranking, is_only_dose=len(doses) == 1)
-            yield pairs_table(scores, ranking)
-            yield quality_table(report.record, scores)
+            ranked = rank_at(report, scores)
+            yield ranking_table(report.record, ranked, is_only_dose=len(doses) == 1)
+            yield pairs_table(ranked)
+            yield quality_table(report, scores)
             yield from lung_tables(report, scores)
             yield regions_table(scores)
         if doses:
@@ -32,10 +32,11 @@ class ImagesSection(Section):
         yield cost_table(report)
 
     def figures(self, report: Report) -> Iterator[Picture]:
+        yield from psnr_against_detection(report)
         if report.image_samples:
             yield comparison(report.image_samples[0], report.names)
         yield from score_plots(report)
 
     def answers(self, report: Report) -> Iterator[str]:
         for scores in scores_by_dose(report):
-            yield answer(scores.dose, rank_by_psnr(report.record, scores), report.record.newcomer)
+            yield answer(rank_at(report, scores), report.record.newcomer)

@@ -7,15 +7,18 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from ctsim.measure.regions import regions
+from ctsim.support.files import dose_tag
 from reports.render.image_grid import ColourScale, ImageColumn, image_grid
 from reports.render.plots import dose_axis, dot_plot, pictured_dose
 from reports.render.style import ORANGE, Picture, Styles, add_legend, panels
 from reports.results.entries import Entries, Names, by_dose, main_rows, mean_of, percent
+from reports.results.metrics import DETECTABILITY, REGIONS
 from reports.results.samples import Sample
 from reports.results.schema import PSNR, SCORES, SSIM
 from reports.results.vocabulary import INPUT_METHOD
 from reports.sections.base import Report
-from reports.sections.images.scores import REGIONS, scores_note
+from reports.sections.images.scores import scores_by_dose, scores_note
+from reports.sections.lesion_cost import lesion_cost
 
 DIFFERENCE_SCALE = ColourScale("difference, HU", -60, 60, "RdBu_r")
 MIN_MILLISECONDS = 0.1  # faster methods are drawn here
@@ -54,6 +57,29 @@ def score_plots(report: Report) -> Iterator[Picture]:
     if len(doses) > 1:
         yield _score_against_dose(report, rows, doses, note)
     yield _time_and_regions(report, rows, pictured_dose(doses), note)
+
+
+def psnr_against_detection(report: Report) -> Iterator[Picture]:
+    """What each method gains in PSNR, against what it leaves of a faint lesion."""
+    for scores in scores_by_dose(report):
+        cost = lesion_cost(report, scores.dose)
+        if cost is None:
+            continue
+        figure, (axes,) = panels(1, height_in=3.4)
+        axes.axhline(1, color="0.7", linewidth=0.8)
+        for label, entry in scores.entries.items():
+            if found := cost.relative.get(label):
+                psnr = mean_of(entry, PSNR.name)
+                style = report.styles.point(label)
+                axes.plot([psnr, psnr], [found.low, found.high], color=style["color"], linewidth=0.8)
+                axes.plot(psnr, found.mean, **style)
+        axes.set(xlabel=PSNR.title, ylabel=DETECTABILITY.title)
+        add_legend(figure)
+        caption = (
+            f"PSNR against the detectability of {cost.lesion} at {percent(scores.dose)} dose, with 95% intervals. "
+            "Below the line, a method hides lesions that its input showed."
+        )
+        yield Picture(f"psnr_against_detection_{dose_tag(scores.dose)}", caption, figure)
 
 
 def _score_against_dose(report: Report, rows: pd.DataFrame, doses: list[float], note: str) -> Picture:

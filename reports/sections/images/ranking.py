@@ -1,52 +1,118 @@
 """Which method leads at a dose: two tables and a sentence."""
 
+from dataclasses import dataclass
+
 from ctsim.support.files import dose_tag
 from reports.render.plots import FEATURED_DOSE
 from reports.render.table import Number, Row, Table
-from reports.results.entries import percent, setup
+from reports.results.entries import Entries, percent, physics_note, setup
+from reports.results.metrics import DETECTABILITY, Criterion, find_criterion
 from reports.results.record import RunRecord
-from reports.results.schema import PSNR
+from reports.results.schema import DETECTION, PERFUSION, PSNR, SCORES, MetricInfo
 from reports.results.vocabulary import INPUT_METHOD, PHANTOM_LAYOUT
+from reports.sections.base import Report
 from reports.sections.common import failed_rows
 from reports.sections.images.scores import DoseScores
+from reports.sections.lesion_cost import LesionCost, lesion_cost, verdict_rows
+from reports.sections.perfusion.tables import REFERENCE_WORDS, STANDARDS, errors_by_dose, rows_against
 from reports.stats.estimates import Estimate
-from reports.stats.ranking import Ranking, Verdict, rank
+from reports.stats.ranking import Ranking, Verdict, is_trained_once, rank
 
 
-def rank_by_psnr(record: RunRecord, scores: DoseScores) -> Ranking:
-    """The ranking that the report gives."""
-    return rank(scores.entries, PSNR.name, record.data)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DoseRanking:
+    """The ranking that the report gives at one dose.
+
+    Attributes:
+        note: What the ranked scores are of.
+        cost: What each entry does to a faint lesion, if that was measured.
+        remark: Why the ranking is not by the column that was asked for, if it is not.
+    """
+
+    dose: float
+    entries: Entries
+    ranking: Ranking
+    note: str
+    cost: LesionCost | None
+    remark: str = ""
 
 
-def ranking_table(record: RunRecord, scores: DoseScores, ranking: Ranking, is_only_dose: bool) -> Table:
+def rank_at(report: Report, scores: DoseScores) -> DoseRanking:
+    """By PSNR, unless the run asked for another column and has it."""
+    record = report.record
+    criterion = find_criterion(record.rank_by or PSNR.name, record.metrics)
+    entries, note = _entries_for(criterion, report, scores)
+    remark = ""
+    input_rows = entries.get(INPUT_METHOD)
+    if input_rows is None or criterion.metric.name not in input_rows or input_rows[criterion.metric.name].isna().all():
+        remark = f"No test subject has a value of {criterion.metric.name}, so the ranking is by PSNR."
+        criterion = Criterion(PSNR, SCORES)
+        entries, note = _entries_for(criterion, report, scores)
+    ranking = rank(entries, criterion.metric, record)
+    cost = lesion_cost(report, scores.dose)
+    return DoseRanking(dose=scores.dose, entries=entries, ranking=ranking, note=note, cost=cost, remark=remark)
+
+
+def _entries_for(criterion: Criterion, report: Report, scores: DoseScores) -> tuple[Entries, str]:
+    if criterion.schema == DETECTION:
+        return report.names.entries(verdict_rows(report, scores.dose)), physics_note(report.results)
+    if criterion.schema == PERFUSION:
+        for errors in errors_by_dose(report):
+            if errors.dose == scores.dose:
+                rows = rows_against(errors.rows, errors.best_reference)
+                note = f"Perfusion maps, against {REFERENCE_WORDS[errors.best_reference]}."
+                return report.names.entries(rows[~rows.method.isin(STANDARDS)]), note
+        return {}, ""
+    return scores.entries, scores.note
+
+
+def _name_and_unit(metric: MetricInfo) -> tuple[str, str]:
+    """The two parts of a title such as ``PSNR, dB``."""
+    name, _, unit = metric.title.partition(", ")
+    return name, unit
+
+
+def _in_unit(heading: str, metric: MetricInfo) -> str:
+    _, unit = _name_and_unit(metric)
+    return f"{heading}, {unit}" if unit else heading
+
+
+def ranking_table(record: RunRecord, ranked: DoseRanking, is_only_dose: bool) -> Table:
     """Every entry's place and gain, for the top of the page."""
-    rows = [_ranking_row(label, ranking) | {"Setup": setup(scores.entries[label])} for label in ranking.scores]
-    is_open = is_only_dose or scores.dose == FEATURED_DOSE
+    rows = [_ranking_row(label, ranked) for label in ranked.ranking.scores]
+    is_open = is_only_dose or ranked.dose == FEATURED_DOSE
     return Table(
-        f"ranking_{dose_tag(scores.dose)}",
-        f"Ranking at {percent(scores.dose)} dose",
+        f"ranking_{dose_tag(ranked.dose)}",
+        f"Ranking at {percent(ranked.dose)} dose",
         rows + failed_rows(record),
-        _ranking_notes(record, scores, ranking),
+        _ranking_notes(record, ranked),
         headline=True,
         folded=not is_open,
-        dose=scores.dose,
+        dose=ranked.dose,
     )
 
 
-def _ranking_row(label: str, ranking: Ranking) -> Row:
+def _ranking_row(label: str, ranked: DoseRanking) -> Row:
+    ranking = ranked.ranking
+    metric = ranking.metric
     row: Row = {
         "Rank": str(ranking.places()[label]) if _has_place(label, ranking) else "",
         "Method": label,
-        PSNR.title: _with_interval(ranking.means[label]),
-        "Gain over ldct, dB": "",
-        "Worst subject's gain": "",
-        "Tied with": ", ".join(ranking.others(label, Verdict.TIED)),
-        "Not compared with": ", ".join(ranking.others(label, Verdict.NOT_COMPARED)),
+        metric.title: _with_interval(ranking.means[label], metric),
     }
+    if ranked.cost and metric != DETECTABILITY:
+        row[DETECTABILITY.title] = ranked.cost.cell(label)
+    gain_heading = _in_unit("Gain over ldct" if metric.higher_is_better else "Change from ldct", metric)
+    worst_heading = "Worst subject's gain" if metric.higher_is_better else "Worst subject's change"
+    row |= {gain_heading: "", worst_heading: ""}
     if label != INPUT_METHOD:
-        subject_gains = ranking.scores[label].mean(axis=1) - ranking.scores[INPUT_METHOD].mean(axis=1)
-        row["Gain over ldct, dB"] = _with_interval(ranking.gain(label, INPUT_METHOD), signed=True)
-        row["Worst subject's gain"] = Number(float(subject_gains.min()), signed=True)
+        changes = ranking.scores[label].mean(axis=1) - ranking.scores[INPUT_METHOD].mean(axis=1)
+        worst = changes.min() if metric.higher_is_better else changes.max()
+        row[gain_heading] = _with_interval(ranking.gain(label, INPUT_METHOD), metric, signed=True)
+        row[worst_heading] = Number(float(worst), metric.digits, signed=True)
+    row["Tied with"] = ", ".join(ranking.others(label, Verdict.TIED))
+    row["Not compared with"] = ", ".join(ranking.others(label, Verdict.NOT_COMPARED))
+    row["Setup"] = setup(ranked.entries[label])
     return row
 
 
@@ -59,72 +125,101 @@ def _has_place(label: str, ranking: Ranking) -> bool:
     return bool(compared) or not not_compared
 
 
-def _ranking_notes(record: RunRecord, scores: DoseScores, ranking: Ranking) -> list[str]:
+def _ranking_notes(record: RunRecord, ranked: DoseRanking) -> list[str]:
+    ranking = ranked.ranking
     subjects = len(ranking.scores[INPUT_METHOD])
     seeds = max(values.shape[1] for values in ranking.scores.values())
-    notes = [scores.note]
+    notes = [ranked.note]
+    if ranked.cost:
+        notes.append(ranked.cost.note)
     if ranking.testable:
-        if record.data.layout == PHANTOM_LAYOUT:
+        if record.data.layout == PHANTOM_LAYOUT and "anatomy" in ranked.entries[INPUT_METHOD]:
             notes.append("Anatomies are in fixed proportions, so the spread is taken within each.")
         units = f"{subjects} subjects and {seeds} training seeds" if seeds > 1 else f"{subjects} subjects"
         notes.append(
             f"Brackets are 95% intervals over {units}. A rank is one more than the number of methods that are better "
-            "by a paired t-test with Holm's correction over all pairs, and never ahead of a higher mean's. A tie means "
-            "that these subjects cannot tell two methods apart."
+            "by a paired t-test, with Holm's correction over each method's comparisons, and is never ahead of a better "
+            "mean's. A tie means that these subjects cannot tell two methods apart."
         )
     else:
         notes.append(
             f"There are too few independent subjects to tell the methods apart ({subjects} tested), so they are "
             "only ordered by their means."
         )
-    if seeds == 1 and scores.rows.train_pixels.notna().any():
-        notes.append("Each network was trained once, so this compares these weights only.")
+    if any(map(is_trained_once, ranked.entries.values())):
+        notes.append(_one_seed_note(record, ranking.metric))
     if any(pair.verdict == Verdict.NOT_COMPARED for pair in ranking.pairs.values()):
         notes.append("Methods whose training budgets differ or are unknown are not compared.")
     return notes
 
 
-def pairs_table(scores: DoseScores, ranking: Ranking) -> Table:
+def _one_seed_note(record: RunRecord, metric: MetricInfo) -> str:
+    sd = record.protocol.training.seed_sd.get(metric.name)
+    if sd is None:
+        return "Each network was trained once, so this compares these weights only."
+    return f"Each network was trained once, so intervals and tests add the protocol's spread between seeds, {sd:g}."
+
+
+def pairs_table(ranked: DoseRanking) -> Table:
     """The test of each pair of entries."""
+    return paired_differences(
+        f"pairs_{dose_tag(ranked.dose)}", "Paired differences", ranked.dose, ranked.ranking, ranked.note
+    )
+
+
+def paired_differences(name: str, title: str, dose: float, ranking: Ranking, note: str) -> Table:
+    """A ranking's pairs."""
+    metric = ranking.metric
+    heading = _in_unit(f"{_name_and_unit(metric)[0]} difference", metric)
     rows: list[Row] = [
         {
             "Method": first,
             "Against": second,
-            "PSNR difference, dB": _with_interval(pair.difference, signed=True),
+            heading: _with_interval(pair.difference, metric, signed=True),
             "p, corrected": Number(pair.corrected_p, 4),
             "Verdict": pair.verdict.value,
         }
         for (first, second), pair in ranking.pairs.items()
     ]
     about = (
-        "Both methods saw the same noise. The 95% intervals are for each pair alone; the p-values carry "
-        "Holm's correction."
+        "Both methods saw the same noise. The 95% intervals are for each pair alone. The p-values carry Holm's "
+        "correction over the first method's comparisons, or over those of a method that is being validated."
     )
-    return Table(
-        f"pairs_{dose_tag(scores.dose)}",
-        f"Paired differences at {percent(scores.dose)} dose",
-        rows,
-        [scores.note, about],
-        folded=True,
-        dose=scores.dose,
-    )
+    return Table(name, f"{title} at {percent(dose)} dose", rows, [note, about], folded=True, dose=dose)
 
 
-def _with_interval(estimate: Estimate, signed: bool = False) -> Number:
-    return Number(estimate.mean, PSNR.digits, interval=(estimate.low, estimate.high), signed=signed)
+def _with_interval(estimate: Estimate, metric: MetricInfo, signed: bool = False) -> Number:
+    return Number(estimate.mean, metric.digits, interval=(estimate.low, estimate.high), signed=signed)
 
 
-def answer(dose: float, ranking: Ranking, newcomer: str | None) -> str:
-    """What leads at a dose, what cannot be told from it, and where a newcomer stands."""
+def answer(ranked: DoseRanking, newcomer: str | None) -> str:
+    """What leads at a dose, what cannot be told from it, what it costs in lesions, and where a newcomer stands."""
+    ranking = ranked.ranking
     order = list(ranking.means)
-    gains = {label: ranking.means[label].mean - ranking.means[INPUT_METHOD].mean for label in order}
     best = order[0]
-    text = f"At {percent(dose)} dose, {best} has the highest mean PSNR, {gains[best]:.2f} dB over ldct"
-    text += _certainty(best, ranking)
+    name, _ = _name_and_unit(ranking.metric)
+    extreme = "highest" if ranking.metric.higher_is_better else "lowest"
+    lead = f"At {percent(ranked.dose)} dose, {best} has the {extreme} mean {name}, {_against_input(best, ranking)}"
+    sentences = [ranked.remark, lead + _certainty(best, ranking), _cost_sentence(best, ranked.cost)]
     if newcomer in order:
         place = _ordinal(order.index(newcomer) + 1)
-        text += f" {newcomer} gains {gains[newcomer]:.2f} dB, the {place} mean of {len(order)}."
-    return text
+        sentences.append(f"{newcomer} is {_against_input(newcomer, ranking)}, the {place} mean of {len(order)}.")
+        if newcomer != best and ranked.cost:
+            sentences.append(_cost_sentence(newcomer, ranked.cost))
+    return " ".join(filter(None, sentences))
+
+
+def _against_input(label: str, ranking: Ranking) -> str:
+    change = ranking.means[label].mean - ranking.means[INPUT_METHOD].mean
+    _, unit = _name_and_unit(ranking.metric)
+    amount = f"{abs(change):.{ranking.metric.digits}f} {unit}".strip()
+    return f"{amount} {'under' if change < 0 else 'over'} ldct"
+
+
+def _cost_sentence(label: str, cost: LesionCost | None) -> str:
+    if cost is None or label not in cost.relative:
+        return "What it does to faint lesions was not measured."
+    return f"It leaves {cost.words(label)} of the input's detectability (d′) for {cost.lesion}."
 
 
 def _certainty(best: str, ranking: Ranking) -> str:

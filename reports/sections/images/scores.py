@@ -10,8 +10,6 @@ from reports.results.schema import SCORES
 from reports.results.vocabulary import INPUT_METHOD, PERFUSION_STUDY
 from reports.sections.base import Report
 
-REGIONS = ("detail", "uniform")  # which begin the names of their columns
-
 
 @dataclass(frozen=True, eq=False)
 class DoseScores:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pandas as pd
 
 from ctsim.support.files import dose_tag
-from reports.render.table import Number, Row, Table
+from reports.render.table import MetricHeading, Number, Row, Table
 from reports.results.entries import mean_of, percent, reference_note
-from reports.results.record import RunRecord
-from reports.results.schema import COSTS, IMAGE_METRICS, MetricInfo
+from reports.results.metrics import DETECTABILITY, REGIONS, RMSE, prefixed
+from reports.results.schema import COSTS, IMAGE_METRICS, PSNR
 from reports.results.vocabulary import SHARED_NOISE_REFERENCE
 from reports.sections import reported
 from reports.sections.base import Report
@@ -19,18 +19,18 @@ from reports.sections.common import (
     add_setup,
     failed_rows,
     is_comparable,
-    prefixed,
     spread_note,
     summarise,
 )
-from reports.sections.images.scores import REGIONS, DoseScores
+from reports.sections.images.scores import DoseScores
+from reports.sections.lesion_cost import lesion_cost
 
 SHOWN_METRICS = tuple(dict.fromkeys([*reported.MAYO.columns, *IMAGE_METRICS]))  # in paper A's order
-RMSE = MetricInfo("rmse", "RMSE, HU", higher_is_better=False, digits=1)
 
 
-def quality_table(record: RunRecord, scores: DoseScores) -> Table:
-    """Paper A's Table 1, with any metrics that the user added."""
+def quality_table(report: Report, scores: DoseScores) -> Table:
+    """Paper A's Table 1, with what each method does to a faint lesion, and any metrics that the user added."""
+    record = report.record
     entries = scores.entries
     rows = summarise(entries, [*SHOWN_METRICS, *record.metrics, RMSE])
     for row, entry in zip(rows, entries.values(), strict=True):
@@ -40,8 +40,16 @@ def quality_table(record: RunRecord, scores: DoseScores) -> Table:
     notes = [
         scores.note,
         spread_note(scores.rows),
-        "RMSE and bias are unclipped, inside the body. Mpx is the training budget in millions of pixels.",
+        "RMSE and bias are unclipped, inside the body. Mpx is the training budget in millions of pixels, "
+        "and GMAC the billions of multiply-adds for a 512² slice.",
     ]
+    if cost := lesion_cost(report, scores.dose):
+        after_psnr = list(rows[0]).index(MetricHeading(PSNR)) + 1
+        for number, label in enumerate(entries):
+            cells = list(rows[number].items())
+            cells.insert(after_psnr, (DETECTABILITY.title, cost.cell(label)))
+            rows[number] = dict(cells)
+        notes.append(cost.note)
     if record.protocol.reported == reported.PAPER_A and scores.dose == reported.MAYO_DOSE:
         add_reported(rows, entries, reported.MAYO, is_comparable(record, entries, reported.MAYO))
         notes.append(REPORTED_NOTE)

@@ -7,11 +7,12 @@ from reports.render.image_grid import ColourScale, ImageColumn, image_grid
 from reports.render.plots import dot_plot, pictured_dose
 from reports.render.style import Picture, panels
 from reports.results.entries import main_rows, mean_of, percent
+from reports.results.metrics import CBF_MAPE, CBV_MAPE
 from reports.results.samples import Sample
 from reports.results.schema import PERFUSION
 from reports.results.vocabulary import NOISE_FREE, NORMAL_DOSE, TRUTH
 from reports.sections.base import Report
-from reports.sections.perfusion.tables import CBF_MAPE, CBV_MAPE, REFERENCE_WORDS, STANDARDS, rows_against
+from reports.sections.perfusion.tables import REFERENCE_WORDS, STANDARDS, rows_against
 
 MAP_SCALES = (
     ColourScale("CBF, mL/100 g/min", 0, 60),

@@ -8,15 +8,12 @@ import pandas as pd
 from ctsim.support.files import dose_tag
 from reports.render.table import Table
 from reports.results.entries import Entries, mean_of, percent, subjects_note
+from reports.results.metrics import CBF_MAPE, CORE_DICE, LESION_ERRORS, MAP_ERRORS, SAME_DECISION, prefixed
 from reports.results.schema import MetricInfo
 from reports.results.vocabulary import BAYES_PREFIX, CONSTANT_MAP, NOISE_FREE, NORMAL_DOSE
 from reports.sections.base import Report
-from reports.sections.common import in_words, prefixed, spread_note, summarise
+from reports.sections.common import in_words, spread_note, summarise
 from reports.sections.perfusion.tables import (
-    CBF_MAPE,
-    CORE_DICE,
-    LESION_ERRORS,
-    MAP_ERRORS,
     REFERENCE_WORDS,
     STANDARDS,
     DoseErrors,
@@ -24,7 +21,6 @@ from reports.sections.perfusion.tables import (
 )
 
 MIN_CORE_DICE = 0.7  # for the core to count as kept
-SAME_DECISION = MetricInfo("same_decision", "Same decision", higher_is_better=True, digits=2)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from reports.results.entries import (
     percent,
     subjects_note,
 )
+from reports.results.metrics import LESION_ERRORS, MAP_ERRORS, PEAK_LOSS
 from reports.results.schema import PERFUSION, PSNR, SSIM, MetricInfo
 from reports.results.vocabulary import (
     CONSTANT_MAP,
@@ -38,27 +39,6 @@ from reports.sections.common import (
 )
 
 STANDARDS = (NORMAL_DOSE, NOISE_FREE, CONSTANT_MAP)  # which are scored as methods are, but do not compete with them
-CBF_MAPE = MetricInfo("cbf_mape", "CBF MAPE, %", higher_is_better=False, digits=1)
-CBV_MAPE = MetricInfo("cbv_mape", "CBV MAPE, %", higher_is_better=False, digits=1)
-MAP_ERRORS = (
-    MetricInfo("cbf_rmse", "CBF RMSE", higher_is_better=False, digits=2),
-    MetricInfo("cbv_rmse", "CBV RMSE", higher_is_better=False, digits=3),
-    MetricInfo("mtt_rmse", "MTT RMSE", higher_is_better=False, digits=2),
-    MetricInfo("tmax_rmse", "TMAX RMSE", higher_is_better=False, digits=2),
-    CBF_MAPE,
-    CBV_MAPE,
-    MetricInfo("mtt_mape", "MTT MAPE, %", higher_is_better=False, digits=1),
-    MetricInfo("cbf_r", "CBF r", higher_is_better=True, digits=3),
-    MetricInfo("cbv_r", "CBV r", higher_is_better=True, digits=3),
-)
-PEAK_LOSS = MetricInfo("arterial_peak_loss", "Arterial peak lost, %", higher_is_better=None, digits=1)
-CORE_DICE = MetricInfo("core_dice", "Core Dice", higher_is_better=True, digits=2)
-LESION_ERRORS = (
-    CORE_DICE,
-    MetricInfo("core_error_ml", "Core error, mL", higher_is_better=None, digits=1),
-    MetricInfo("hypoperfusion_dice", "Hypoperfusion Dice", higher_is_better=True, digits=2),
-    MetricInfo("hypoperfusion_error_ml", "Hypoperfusion error, mL", higher_is_better=None, digits=1),
-)
 REFERENCE_WORDS = {TRUTH: "the truth", NOISE_FREE: "the noise-free maps", NORMAL_DOSE: "the normal-dose maps"}
 TRUTH_REMARKS = {
     TRUTH: (
