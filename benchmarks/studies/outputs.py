@@ -47,3 +47,13 @@ def tune_keep(out: Path, *, validation: list[MethodImages[Path]]) -> None:
                 blends = (blend(raw.images[:, z], inputs[:, z], share) for share in KEEP_SHARES)
                 totals += [window_psnr(image, raw.references[:, z], raw.case.info.window) for image in blends]
     write_output(out, float(KEEP_SHARES[totals.argmax()]))
+
+
+def mean_psnr(out: Path, *, validation: list[MethodImages[Path]]) -> None:
+    """Write the mean PSNR of the subjects' slices."""
+    psnrs = []
+    for subject in validation:
+        for found in final_images(subject):
+            for z in range(found.images.shape[1]):
+                psnrs.append(window_psnr(found.images[:, z], found.references[:, z], found.case.info.window))
+    write_output(out, float(np.mean(psnrs)))

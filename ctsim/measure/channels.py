@@ -21,7 +21,7 @@ DOG_BANDWIDTH = 1.67
 # The eye is most sensitive at 4 cycles a degree. That is this frequency for a 380 mm field shown 305 mm wide at 500 mm.
 EYE_PEAK_PER_MM = 0.37
 EYE_EXPONENT = 1.3
-PADDED_SIDE = 256  # pixels, for filters that reach beyond a site
+PADDING = 2  # times a site's side, so that the eye's filter does not wrap around
 
 
 @dataclass(frozen=True)
@@ -58,33 +58,33 @@ class SiteGrid:
 
     def differences_of_gaussians(self) -> np.ndarray:
         """Overlapping bands of frequency, as the visual system has."""
-        point = np.zeros((2 * self.half, 2 * self.half))
-        point[self.half - 1 : self.half + 1, self.half - 1 : self.half + 1] = 1 / (2 * self.pixel_mm) ** 2
-        frequency = radial_frequency((PADDED_SIDE, PADDED_SIDE), (self.pixel_mm, self.pixel_mm))
-        channels = []
-        for centre in DOG_FREQUENCIES_PER_MM:
-            band = np.exp(-((frequency / (DOG_BANDWIDTH * centre)) ** 2) / 2) - np.exp(-((frequency / centre) ** 2) / 2)
-            channels.append(self._filtered(point, band))
-        return self._without_level(np.transpose(channels))
+
+        def gaussians(frequencies_per_mm: np.ndarray) -> np.ndarray:
+            """In space, those whose spectra have these standard deviations and a height of 1."""
+            precisions = 2 * np.pi * frequencies_per_mm**2
+            return precisions * np.exp(-np.pi * precisions * self.distances_mm[:, None] ** 2)
+
+        return self._without_level(
+            gaussians(DOG_BANDWIDTH * DOG_FREQUENCIES_PER_MM) - gaussians(DOG_FREQUENCIES_PER_MM)
+        )
 
     def through_the_eye(self, lesion: np.ndarray) -> np.ndarray:
         """The template of the non-prewhitening observer with an eye filter (NPWE), for a flattened lesion.
 
         Burgess, J Opt Soc Am A 11(4), 1994. Both the image and the lesion pass through the eye, so it counts twice.
         """
-        relative = radial_frequency((PADDED_SIDE, PADDED_SIDE), (self.pixel_mm, self.pixel_mm)) / EYE_PEAK_PER_MM
+        side = 2 * self.half
+        padded = (PADDING * side, PADDING * side)
+        relative = radial_frequency(padded, (self.pixel_mm, self.pixel_mm)) / EYE_PEAK_PER_MM
         eye = relative**EYE_EXPONENT * np.exp(-EYE_EXPONENT * relative**2 / 2)
-        return self._without_level(self._filtered(lesion.reshape(2 * self.half, -1), eye**2)[:, None])
+        template = scipy.fft.ifft2(scipy.fft.fft2(lesion.reshape(side, side), padded) * eye**2).real
+        return self._without_level(template[:side, :side].reshape(-1, 1))
 
     def contrast(self, diameter_mm: float) -> np.ndarray:
         """The mean of a lesion less that of the site around it."""
         inside = self.distances_mm <= max(diameter_mm / 2, self.pixel_mm)
         around = (self.distances_mm > 0.75 * diameter_mm) & (self.distances_mm <= self.radius_mm)
         return (inside / inside.sum() - around / around.sum())[:, None]
-
-    def _filtered(self, square: np.ndarray, transfer: np.ndarray) -> np.ndarray:
-        padded = scipy.fft.ifft2(scipy.fft.fft2(square, transfer.shape) * transfer).real
-        return padded[: len(square), : len(square)].ravel()
 
     def _seen(self, weights: np.ndarray) -> np.ndarray:
         return weights * (self.distances_mm <= self.radius_mm)[:, None] * self.pixel_mm**2

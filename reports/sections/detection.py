@@ -33,8 +33,9 @@ MAIN_NOTE = (
 )
 OBSERVERS_NOTE = (
     "The ideal linear observer knows the background and sees the input's three slices, so it is a ceiling for every "
-    "row. NPWE and the human-like observer fall far short of it, and a denoiser can help them. The human-like one's "
-    "internal noise is not fitted to readers. AUC and the search, within 15 mm of the site, are the CHO's."
+    "row, but for sampling error. NPWE and the human-like observer fall far short of it, and a denoiser can help them. "
+    "The human-like one's internal noise is not fitted to readers. AUC and the search, within 15 mm of the site, are "
+    "the CHO's."
 )
 
 

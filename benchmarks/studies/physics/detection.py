@@ -48,7 +48,7 @@ class GroupScores:
     human_quiet: float
     human_noisy: float
     auc: float
-    lroc: float
+    lroc: float | None  # for the first task
     contrast_kept: float
 
 
@@ -84,7 +84,7 @@ def score_task(hosts: Sequence[SiteImages], tasks: Sequence[Task], task: int) ->
                 npwe=AS_IT_IS.d_prime(by_eye[number]),
                 **{name: d_primes[number] for name, d_primes in human.items()},
                 auc=observer.auc(smooth[number]),
-                lroc=_search(group, task, diameter_mm, observer),
+                lroc=_search(group, task, diameter_mm, observer) if task == 0 else None,
                 contrast_kept=float(contrasts[number].signal[0] / np.concatenate(true_contrasts).mean()),
             )
         )
