@@ -4,18 +4,17 @@ The image is cut into overlapping DCT blocks. For each frequency, the local powe
 noise there, so level and texture are both known and may vary across the image. A U-Net sees the coefficients
 divided by that noise, and corrects a soft threshold on each. Untrained, it is already an adaptive DCT filter.
 
-A least-squares estimate erases what it cannot tell from noise, and faint lesions are such. They lie at low frequencies,
-where CT noise is weak, so the coarse part of what was removed is given back.
+A least-squares estimate erases what it cannot tell from noise, and faint lesions are such. So some training patches are
+shown twice, with and without faint blobs under the same noise, and the loss asks that the outputs differ by the blobs.
 """
-
-import math
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from denoisers.info import Variant
+from denoisers.interface import HU_PER_UNIT
+from denoisers.methods.networks.faint_blobs import faint_blobs
 from denoisers.methods.networks.layers import Network, Residual, conv, dct_matrix, join, resize
 
 BLOCK = 6
@@ -28,8 +27,10 @@ MIDDLE = [2, 3, BLOCK + 1, BLOCK + 2, 2 * BLOCK, 2 * BLOCK + 1, 2 * BLOCK + 2, 3
 LOG_BIAS = 0.63  # log σ less the mean of log|x|, for Gaussian x
 MIN_POWER = 1e-5  # (0.6 HU)²
 GAIN = 4.0  # on the layers that start at zero, so that they learn as fast as the rest
-RESTORED_SIGMA = 2.0  # in pixels
-RESTORED_SHARE = 1.0
+
+PAIRED_SHARE = 0.25  # of a batch's patches, which are repeats with blobs
+QUIET_NOISE_HU = 16.0  # in more noise, keeping a blob keeps more noise too, so its weight falls by this power:
+NOISE_POWER = 0.9
 
 
 def _blur(x: Tensor, *sides: int) -> Tensor:
@@ -37,15 +38,6 @@ def _blur(x: Tensor, *sides: int) -> Tensor:
     for side in sides:
         x = functional.avg_pool2d(x, side, stride=1, padding=side // 2, count_include_pad=False)
     return x
-
-
-def _gaussian(x: Tensor, sigma: float) -> Tensor:
-    """A Gaussian blur, with zero beyond the borders."""
-    reach = math.ceil(3 * sigma)
-    offsets = torch.arange(-reach, reach + 1, device=x.device, dtype=x.dtype)
-    taps = torch.softmax(-((offsets / sigma) ** 2) / 2, dim=0)
-    along_rows = functional.conv2d(x, taps.view(1, 1, 1, -1), padding=(0, reach))
-    return functional.conv2d(along_rows, taps.view(1, 1, -1, 1), padding=(reach, 0))
 
 
 def _local_contrast(block_means: Tensor, log_level: Tensor) -> Tensor:
@@ -76,28 +68,29 @@ def _double(inputs: int, outputs: int) -> nn.Module:
 
 
 class NoiseAware(Network):
-    """Trained over randomised doses, kernels, pixel sizes and anatomy."""
+    """An adaptive DCT filter, corrected by a U-Net.
+
+    Args:
+        width: The channels of the U-Net's first level.
+        lesion_weight: How much the loss asks that faint lesions be kept. At 0, PSNR is higher and they are erased.
+    """
 
     full_width = 48
     side_multiple = CELL
     min_side = CELL
     # The control tells what the architecture adds from what its more varied training adds.
     controls = (Variant(name="randomised noise", method="redcnn", recipe={"randomised": True}),)
-    released_buffers: ClassVar = {"restored_share": 0.0, "restored_sigma": 1.0}
-    restored_share: Tensor
-    restored_sigma: Tensor
     basis: Tensor
     taper: Tensor
 
-    def __init__(self, width: int | None = None) -> None:
+    def __init__(self, width: int | None = None, lesion_weight: float = 8.0) -> None:
         super().__init__(width, paper=False)
+        self.lesion_weight = lesion_weight
         width = self.width
         dct = dct_matrix(BLOCK, like=torch.zeros(1))
         taper = torch.sin(torch.pi * (torch.arange(BLOCK) + 0.5) / BLOCK)
         self.register_buffer("basis", torch.kron(dct, dct).view(BANDS, 1, BLOCK, BLOCK), persistent=False)
         self.register_buffer("taper", torch.outer(taper, taper)[None, None], persistent=False)
-        self.register_buffer("restored_share", torch.tensor(RESTORED_SHARE))
-        self.register_buffer("restored_sigma", torch.tensor(RESTORED_SIGMA))
         self.spectrum = nn.Sequential(conv(BANDS, 24, 1), nn.SiLU(), self.output_layer(conv(24, BANDS, 1)))
         self.head = nn.Sequential(conv(BANDS + 3, width, 1), *_blocks(width))
         self.down = nn.Sequential(_halve(width, 2 * width), *_blocks(2 * width))
@@ -106,14 +99,6 @@ class NoiseAware(Network):
         self.tail = nn.Sequential(*_blocks(width))
         self.gate = self.output_layer(conv(width, BANDS, 1))
         self.shift = self.output_layer(conv(width, BANDS, 1))
-
-    def forward(self, x: Tensor) -> Tensor:
-        """Denoise ``(N, 1, H, W)``, and give back the coarse part of what was removed.
-
-        The loss sees only ``body``, which would otherwise learn to remove that part again.
-        """
-        denoised = super().forward(x)
-        return denoised + self.restored_share * _gaussian(x - denoised, float(self.restored_sigma))
 
     def body(self, x: Tensor) -> Tensor:
         coefficients = self._to_blocks(x)
@@ -153,3 +138,21 @@ class NoiseAware(Network):
         ones = torch.ones_like(coefficients[:1, :1])
         weights = functional.conv_transpose2d(ones, self.taper, stride=STRIDE, padding=MARGIN)
         return total / weights
+
+    def loss(self, x: Tensor, target: Tensor) -> Tensor:
+        """The pixels' error, and the error in the response to blobs. Repeats replace patches, so the budget holds."""
+        if not self.lesion_weight:
+            return super().loss(x, target)
+        pairs = max(1, round(PAIRED_SHARE * len(x)))
+        kept = max(pairs, len(x) - pairs)
+        noise = x[:pairs] - target[:pairs]
+        blobs = faint_blobs(target[:pairs], noise)
+        targets = torch.cat([target[:kept], target[:pairs] + blobs])
+        outputs = self(torch.cat([x[:kept], x[:pairs] + blobs]))
+        pixel_loss = self.mean_error((outputs - targets).square(), targets, power=2)
+
+        noise_hu = HU_PER_UNIT * noise.std((1, 2, 3), keepdim=True)
+        weights = (QUIET_NOISE_HU / noise_hu.clamp(min=QUIET_NOISE_HU)) ** NOISE_POWER
+        response_errors = (outputs[kept:] - outputs[:pairs] - blobs).square()
+        lesion_loss = (weights * response_errors).sum() / blobs.square().sum().clamp(min=1e-3)
+        return pixel_loss + self.lesion_weight * lesion_loss
