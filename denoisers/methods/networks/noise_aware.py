@@ -30,7 +30,7 @@ GAIN = 4.0  # on the layers that start at zero, so that they learn as fast as th
 
 PAIRED_SHARE = 0.25  # of a batch's patches, which are repeats with blobs
 QUIET_NOISE_HU = 16.0  # in more noise, keeping a blob keeps more noise too, so its weight falls by this power:
-NOISE_POWER = 0.9
+NOISE_POWER = 1.4
 
 
 def _blur(x: Tensor, *sides: int) -> Tensor:
@@ -83,7 +83,7 @@ class NoiseAware(Network):
     basis: Tensor
     taper: Tensor
 
-    def __init__(self, width: int | None = None, lesion_weight: float = 8.0) -> None:
+    def __init__(self, width: int | None = None, lesion_weight: float = 7.5) -> None:
         super().__init__(width, paper=False)
         self.lesion_weight = lesion_weight
         width = self.width
