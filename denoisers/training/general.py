@@ -21,8 +21,9 @@ from denoisers.method import open_method
 
 SUBJECTS = 40
 VALIDATION_SUBJECTS = 5  # of those
-PIXELS = 480_000_000
+PIXELS = 400_000_000
 RECIPE = {"weighted": True, "randomised": True, "synthetic_share": 0.6, "batch_pixels": 32768}
+SETTINGS = {"noise-aware": {"lesion_weight": 10.0}}  # patients' tissue has texture, in which lesions are lost sooner
 DOSES = (0.7, 0.3, 0.1)
 SLICES = 6
 GRID = (512, 512)
@@ -52,13 +53,14 @@ def make_general_models(folder: Path, names: Sequence[str], device: str | None =
 
 
 def _fit(name: str, train: list[Example], validation: list[Example], budget: Budget, folder: Path) -> None:
-    method = open_method(name)
+    settings = SETTINGS.get(name, {})
+    method = open_method(name, settings)
     checkpoint = scratch_file(folder, f"{name}-{budget.pixels}", "checkpoint")
     with progress_bar(what=f"fitting {name}", total=1) as bar:
         budget = replace(budget, checkpoint=checkpoint, progress=lambda share: bar.update(share - bar.n))
         method.fit(train, validation, budget)
     with atomic(folder / name) as temporary:
-        store_method(method, temporary, settings={})
+        store_method(method, temporary, settings)
     checkpoint.unlink(missing_ok=True)
 
 
