@@ -114,7 +114,7 @@ def configure(protocol: Protocol, spec: Spec, variant: Variant | None = None) ->
     if label not in tables and spec.built_in:
         label = spec.source
     settings = dict(tables.get(label, {}))
-    searched = protocol.training.searched.get(spec.source if spec.built_in else spec.label, {})
+    searched = protocol.training.searched.get(spec.source if spec.built_in else spec.label.lower(), {})
     recipe = searched | protocol.training.recipe | settings.pop("recipe", {})
     if variant:
         settings |= variant.settings

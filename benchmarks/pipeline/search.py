@@ -18,6 +18,7 @@ from benchmarks.studies.rows import MethodImages
 from ctsim.support.errors import InputError
 from denoisers.recipe import Recipe
 
+START: Table = {"weighted": Recipe.weighted, "randomised": Recipe.randomised, "rate": Recipe.rate}
 # Each round tries these changes to the best recipe so far.
 ROUNDS: tuple[tuple[Table, ...], ...] = (
     ({}, {"weighted": True}),
@@ -28,7 +29,7 @@ ROUNDS: tuple[tuple[Table, ...], ...] = (
 
 @dataclass(frozen=True)
 class Attempt:
-    """A recipe's differences from the default, and its mean PSNR on validation subjects."""
+    """The searched part of a recipe, and its mean PSNR on validation subjects."""
 
     changes: Table
     psnr: float
@@ -44,7 +45,7 @@ class Search:
     @property
     def best(self) -> Table:
         """The changes that did best."""
-        return max(self.attempts, key=lambda attempt: attempt.psnr).changes if self.attempts else {}
+        return max(self.attempts, key=lambda attempt: attempt.psnr).changes if self.attempts else START
 
 
 def search(options: RunOptions, resources: Resources) -> list[Search]:

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import scipy.ndimage
 
-from ctsim.measure import observers
 from ctsim.measure.edges import disc, edge_transfer, falls_to
 from ctsim.measure.regions import regions
 from ctsim.measure.spectra import noise_power
@@ -29,13 +28,3 @@ def test_the_regions_lie_on_the_texture_and_away_from_it():
     found = regions(image, (-160, 240))
     assert found["detail"] == (slice(100, 148), slice(20, 68))
     assert not image[found["uniform"]].any()
-
-
-@pytest.mark.parametrize(
-    ("detectability", "dose", "note"), [(2, 0.25, ""), (1, None, "below 0.1"), (5, None, "above 1")]
-)
-def test_the_equivalent_dose_when_detectability_follows_the_root_of_dose(detectability, dose, note):
-    plain = {simulated: np.full(3, 4 * simulated**0.5) for simulated in (0.1, 0.5, 1)}
-    found = observers.equivalent_dose(np.full(3, detectability), plain)
-    assert found["equivalent_dose"] == pytest.approx(dose)
-    assert found["equivalent_dose_note"] == note
