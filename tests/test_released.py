@@ -3,12 +3,12 @@
 import json
 import shutil
 import subprocess
+import tomllib
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import ctsim
 import denoisers
 import reports
 from benchmarks.protocol_files import load_protocol
@@ -17,6 +17,11 @@ from tests.conftest import ROOT
 
 pytestmark = pytest.mark.slow
 RELEASE = "10bfcf4"
+METHODS = ["gaussian", "bm3d-fast", "dfr", "redcnn", "ctformer", "cncl", "noise-aware"]
+PROTOCOL = """
+extends = "tests/tiny.toml"
+settings = { ctformer.width = 8, cncl.width = 2, noise-aware.width = 4 }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +32,9 @@ def release(cli, tmp_path_factory):
     if archive.returncode:
         pytest.skip("needs the repository's history")
     subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder, check=True)
-    words = ["--protocol", "tests/tiny.toml", "--dose", 0.1, "--cache", "cache", "--out", "out"]
+    (folder / "narrow.toml").write_text(PROTOCOL)
+    words = ["--protocol", "narrow.toml", "--dose", 0.1, "--cache", "cache", "--out", "out", "--methods", *METHODS]
+    words += ["--study", "images", "perfusion", "physics"]
     cli("benchmarks.run", *words, cwd=folder, env={"PYTHONPATH": str(folder)})
     return folder
 
@@ -37,7 +44,7 @@ def test_its_results_open_whole(release):
     record = json.loads((release / "out/run.json").read_text())
     del record["files"]  # the folder's own listing
     assert results.run == record
-    for name in ("scores", "perfusion", "costs"):
+    for name in ("scores", "perfusion", "physics", "curves", "costs"):
         numbers = pd.read_csv(release / f"out/{name}.csv").select_dtypes("number").dropna(axis=1, how="all")
         pd.testing.assert_frame_equal(results.frames[name][numbers.columns], numbers, check_dtype=False)
 
@@ -54,16 +61,28 @@ def test_its_tables_and_page_are_rebuilt(cli, release, tmp_path):
     assert "redcnn" in (copy / "report.html").read_text()
 
 
-@pytest.mark.parametrize("name", ["gaussian", "redcnn"])
+@pytest.mark.parametrize("name", METHODS)
 def test_its_models_give_the_images_that_they_gave(release, name):
     sample = np.load(release / "out/samples/images-0.npz")
     methods = [row["method"] for row in json.loads(str(sample["about"]))["rows"]]
     images = dict(zip(methods, sample["images"], strict=True))
-    denoised = denoisers.apply(denoisers.load_method(name, run=release / "out"), ctsim.Scan(images["ldct"], (3, 3, 3)))
-    np.testing.assert_allclose(denoised.hu[0], images[name], atol=0.01)
+    method = denoisers.load_method(name, run=release / "out")
+    denoised = method.denoise(images["ldct"], denoisers.Context(spacing_mm=(3, 3, 3)))
+    np.testing.assert_allclose(denoised, images[name], atol=0.01)
+    assert method.default_keep == 0
 
 
-def test_its_protocol_means_the_same(release):
+def test_its_protocol_keeps_all_that_it_states_but_is_not_ranked_with_new_phantoms(release):
+    stated = tomllib.loads((release / "tests/tiny.toml").read_text())
+    del stated["extends"]
+    assert_holds(load_protocol(release / "narrow.toml").model_dump(mode="json"), stated)
     record = json.loads((release / "out/run.json").read_text())
-    assert load_protocol(release / "tests/tiny.toml").model_dump(mode="json") == record["protocol"]
-    assert fingerprint_of(release / "tests/tiny.toml") == record["fingerprint"]
+    assert fingerprint_of(release / "narrow.toml") != record["fingerprint"]
+
+
+def assert_holds(table, stated):
+    for key, value in stated.items():
+        if isinstance(value, dict):
+            assert_holds(table[key], value)
+        else:
+            assert table[key] == value

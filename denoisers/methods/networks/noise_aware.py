@@ -31,6 +31,7 @@ GAIN = 4.0  # on the layers that start at zero, so that they learn as fast as th
 PAIRED_SHARE = 0.25  # of a batch's patches, which are repeats with blobs
 QUIET_NOISE_HU = 16.0  # in more noise, keeping a blob keeps more noise too, so its weight falls by this power:
 NOISE_POWER = 1.4
+TYPICAL_SQUARED_ERROR = 0.0035  # which gives the lesions the same say beside a plain loss as beside the weighted one
 
 
 def _blur(x: Tensor, *sides: int) -> Tensor:
@@ -155,4 +156,5 @@ class NoiseAware(Network):
         weights = (QUIET_NOISE_HU / noise_hu.clamp(min=QUIET_NOISE_HU)) ** NOISE_POWER
         response_errors = (outputs[kept:] - outputs[:pairs] - blobs).square()
         lesion_loss = (weights * response_errors).sum() / blobs.square().sum().clamp(min=1e-3)
-        return pixel_loss + self.lesion_weight * lesion_loss
+        lesion_weight = self.lesion_weight if self.weighted else self.lesion_weight * TYPICAL_SQUARED_ERROR
+        return pixel_loss + lesion_weight * lesion_loss

@@ -4,7 +4,7 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reports.stats.estimates import estimate, holm, paired
+from reports.stats.estimates import MEASURED_SEED_FREEDOM, estimate, holm, paired
 
 
 def test_one_seed_gives_the_paired_t_test():
@@ -55,3 +55,12 @@ def test_holm_on_a_worked_example_and_under_the_null():
 def test_holm_lies_between_no_correction_and_bonferronis(p):
     assert (np.array(p) <= holm(p)).all()
     assert (holm(p) <= np.array(p) * len(p) + 1e-12).all()
+
+
+def test_one_seed_with_a_spread_measured_elsewhere_covers_the_truth():
+    rng = np.random.default_rng(0)
+    draws = 0.1 * rng.normal(size=(4000, 12, 1)) + 0.3 * rng.normal(size=(4000, 1, 1))
+    measured = 0.3**2 * rng.chisquare(MEASURED_SEED_FREEDOM, 4000) / MEASURED_SEED_FREEDOM
+    with_spread = [estimate(values, seed_variance=variance) for values, variance in zip(draws, measured, strict=True)]
+    assert 0.93 < np.mean([one.low < 0 < one.high for one in with_spread]) < 0.97
+    assert np.mean([one.low < 0 < one.high for one in map(estimate, draws)]) < 0.3
