@@ -23,7 +23,7 @@ from tests.perfusion.real_head import real_head, with_white_noise
 TIMES = np.arange(30) * 2.0
 SCANNER = Scanner(**load_protocol("quick").perfusion.scanner)
 RESIDUES = ("fermi", "log-normal", "biexponential")
-FIRST_SEED = 3000
+FIRST_SEED = 5000
 # The share of a volume by which it may be out; 5 mL is always allowed.
 TOLERANCES = {"full dose": 0.1, "200 HU bolus": 0.15, "10% dose": 0.2}
 

@@ -37,7 +37,7 @@ def quick(baselines):
 
 @pytest.fixture
 def small(quick):
-    """The image scores of ldct, gaussian and redcnn at 10% dose, on six phantoms."""
+    """The image scores of ldct, gaussian and redcnn at 10% dose, on twelve phantoms."""
     scores = quick.frames["scores"].query("dose == 0.1 and method in ('ldct', 'gaussian', 'redcnn')")
     record = quick.record.model_copy(update={"studies": ["images"]})
     return replace(quick, record=record, frames={"scores": scores})

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+import scipy.ndimage
 from hypothesis import given
 from hypothesis import strategies as st
 
-from denoisers import Budget, Context, open_method
+from denoisers import Budget, Context, Example, open_method
 from denoisers.interface import window_psnr
 from denoisers.methods.classical.block_matching import ACROSS, CANDIDATES, REACH, bordered, match_row
 from denoisers.methods.classical.bm3d_fast import bm3d
@@ -93,3 +94,29 @@ def test_k_svd_recovers_a_planted_dictionary():
         np.float32
     )
     assert (np.abs(k_svd(signals, 24, 25, rng, sparsity=2) @ planted.T).max(axis=0) > 0.98).mean() >= 0.9
+
+
+def test_dfr_takes_no_more_from_a_sharp_edge_than_noise_explains(examples):
+    method = open_method("dfr", {"atoms": 32, "patches": 2000, "rounds": 3})
+    method.fit(examples[:1], examples[1:2], Budget(pixels=500_000))
+    lung_wall = np.where(np.add.outer(np.arange(64), 2 * np.arange(64)) > 96, 40, -850)
+    noisy = (lung_wall + np.random.default_rng(0).normal(0, 5, lung_wall.shape)).astype(np.float32)
+    assert np.std(method.denoise(noisy, CONTEXT) - noisy) < 15
+
+
+def test_a_filter_learns_a_spectrum_for_each_size_of_pixel():
+    rng = np.random.default_rng(0)
+    flat = np.full((1, 1, 128, 128), 40, np.float32)
+
+    def example(pixel_mm, blur_pixels):
+        noise = scipy.ndimage.gaussian_filter(rng.normal(size=(128, 128)), blur_pixels)
+        low = (flat + 20 * noise / noise.std()).astype(np.float32)
+        return Example(
+            low_dose=low, reference=flat, spacing_mm=(3, pixel_mm, pixel_mm), slices=(0,), subject="a", dose=1
+        )
+
+    method = open_method("gaussian")
+    method.fit([], [example(0.75, 0.3), example(0.44, 1.0)], Budget(pixels=500_000))
+    for pixel_mm, blur_pixels in ((0.75, 0.3), (0.44, 1.0)):
+        texture = method.target.texture((3, pixel_mm, pixel_mm))
+        assert texture.sd_hu(example(pixel_mm, blur_pixels).low_dose[0, 0]) == pytest.approx(20, rel=0.1)

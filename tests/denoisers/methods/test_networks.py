@@ -115,3 +115,24 @@ def test_noise_aware_scales_with_the_noise_and_spares_a_clean_image(examples):
     for factor in (0.4, 1, 3):
         noisy = clean + factor * (low - clean)
         assert np.std(method.denoise(noisy, CONTEXT) - clean) < 0.9 * np.std(noisy - clean)
+
+
+def test_ctformers_first_norm_tells_a_quiet_patch_from_a_noisy_one():
+    network = open_method("ctformer", {"width": 8}).network
+    norm = next(layer for layer in network.first.modules() if isinstance(layer, torch.nn.LayerNorm))
+    spreads = []
+    norm.register_forward_hook(lambda layer, given, made: spreads.append(float(made.detach().std())))
+    noise = torch.randn(1, 1, 64, 64, generator=torch.Generator().manual_seed(0))
+    for noise_hu in (5, 40):
+        network(noise * noise_hu / 200)
+    epsilon_hu = 4096 * 1e-5**0.5  # on its authors' scale
+    assert spreads == pytest.approx([sd / np.hypot(sd, epsilon_hu) for sd in (5, 40)], rel=0.05)
+
+
+def test_cncl_in_paper_mode_gets_hu_less_their_mean_over_their_variance():
+    network = open_method("cncl", {"width": 2, "paper": True}).network
+    seen = []
+    network.content.register_forward_pre_hook(lambda layer, given: seen.append(given[0].detach()))
+    hu = 300 * torch.randn(1, 1, 64, 64, generator=torch.Generator().manual_seed(0)).clamp(-3, 3)
+    network.eval()(hu / 200)
+    np.testing.assert_allclose(seen[0], (hu - hu.mean()) / hu.var(), atol=1e-5)

@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 
 from reports.build import make_tables
+from reports.results.record import RunRecord
 from reports.results.schema import MetricInfo
 
 
@@ -13,9 +15,50 @@ def rows_of(results, name):
     return {row["Method"]: row for row in table.rows}
 
 
+def wobble_of(rows):
+    """A little that is the same on a subject's slices, and nothing on average."""
+    subjects = pd.factorize(rows.subject)[0]
+    return np.resize([0.02, -0.02, -0.04, 0.04, 0.024, -0.024], subjects.max() + 1)[subjects]
+
+
+def with_seed_sd(results, sd):
+    record = results.record.model_dump(mode="json")
+    record["protocol"]["training"]["seed_sd"] = {"psnr": sd} if sd else {}
+    return replace(results, record=RunRecord.model_validate(record))
+
+
+def pairs_of(results):
+    table = next(table for table in make_tables(results) if table.name == "pairs_10pct")
+    return {(row["Method"], row["Against"]): row for row in table.rows}
+
+
+@pytest.mark.parametrize(("seed_sd", "verdict"), [(0, "better"), (0.2, "tied")])
+def test_a_small_lead_from_one_seed_is_a_tie_if_seeds_differ_by_more(small, seed_sd, verdict):
+    ldct = small.frames["scores"].query("method == 'ldct'")
+    trained = ldct.assign(train_dose="mixed", train_pixels=1e6)
+    first = trained.assign(method="a", psnr=ldct.psnr + 3.12 + wobble_of(ldct))
+    second = trained.assign(method="b", psnr=ldct.psnr + 3)
+    results = replace(small, frames={"scores": pd.concat([ldct, first, second])})
+    pairs = pairs_of(with_seed_sd(results, seed_sd))
+    assert pairs["a", "b"]["Verdict"] == verdict
+    assert pairs["b", "ldct"]["Verdict"] == "better"
+
+
+def test_a_pair_is_corrected_for_its_leaders_comparisons_alone(small):
+    ldct = small.frames["scores"].query("method == 'ldct'")
+    gains = {"a": 0.03, "b": -0.001, "c": -0.002, "d": -0.003}
+    made = [ldct.assign(method="a", psnr=ldct.psnr + gains["a"] + wobble_of(ldct))]
+    made += [ldct.assign(method=name, psnr=ldct.psnr + gains[name]) for name in "bcd"]
+    scores = pd.concat([ldct, *made]).drop(columns="anatomy")
+    means = scores.groupby(["method", "subject"]).psnr.mean()
+    smallest = scipy.stats.ttest_rel(means["a"], means["d"]).pvalue
+    found = pairs_of(replace(small, frames={"scores": scores}))["a", "d"]["p, corrected"]
+    assert found.value == pytest.approx(4 * smallest)  # of ten pairs in all
+
+
 def test_marks_ties_and_budgets(small):
     ldct = small.frames["scores"].query("method == 'ldct'")
-    wobble = np.repeat([0.01, -0.01, -0.02, 0.02, 0.012, -0.012], 2)  # the same on a subject's two slices
+    wobble = wobble_of(ldct)
     made = [
         ldct.assign(method=name, psnr=ldct.psnr + gain + sign * wobble, train_pixels=pixels)
         for name, gain, sign, pixels in (("a", 3, 1, 1e6), ("b", 2.99, -1, 1e6), ("c", 1, 2, 1e6), ("d", 5, 3, 9e6))
