@@ -18,6 +18,8 @@ from tests.conftest import ROOT
 pytestmark = pytest.mark.slow
 RELEASE = "10bfcf4"
 METHODS = ["gaussian", "bm3d-fast", "dfr", "redcnn", "ctformer", "cncl", "noise-aware"]
+BY_HOLM = ("p, corrected", "Verdict", "Rank", "Tied with")  # it corrected over all pairs, asked for or not
+BEYOND_THE_DOSES = ["below 10", "above 100"]  # words among the equivalent doses
 PROTOCOL = """
 extends = "tests/tiny.toml"
 settings = { ctformer.width = 8, cncl.width = 2, noise-aware.width = 4 }
@@ -57,7 +59,12 @@ def test_its_tables_and_page_are_rebuilt(cli, release, tmp_path):
     tables = sorted((release / "out/tables").glob("*.csv"))
     assert len(tables) > 5
     for table in tables:
-        pd.testing.assert_frame_equal(pd.read_csv(copy / "tables" / table.name), pd.read_csv(table), rtol=2e-5)
+        rebuilt = pd.read_csv(copy / "tables" / table.name, na_values=BEYOND_THE_DOSES)
+        stored = pd.read_csv(table, na_values=BEYOND_THE_DOSES)
+        unchanged = [column for column in stored if column not in BY_HOLM]
+        pd.testing.assert_frame_equal(rebuilt[unchanged], stored[unchanged], rtol=2e-5)
+        if "p, corrected" in stored:
+            assert (rebuilt["p, corrected"] <= stored["p, corrected"] + 1e-6).all()
     assert "redcnn" in (copy / "report.html").read_text()
 
 

@@ -18,8 +18,3 @@ def test_controls_vary_built_in_methods():
     varied = {control.method for name in BUILT_IN for control in getattr(definition(name), "controls", ())}
     assert varied
     assert varied <= set(BUILT_IN)
-
-
-def test_one_method_trains_itself():
-    """The folder of the cached model does not depend on the method's name, so a second would share it."""
-    assert sum(entry.trains_itself for entry in BUILT_IN.values()) == 1

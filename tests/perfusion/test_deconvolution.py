@@ -47,7 +47,10 @@ def test_csvd_is_thresholded_fourier_division(seed, frames, dt):
     kept = np.where(np.abs(spectrum) >= 0.1 * np.abs(spectrum).max(), 1 / (dt * spectrum), 0)
     k = np.fft.ifft(np.fft.fft(tissue, 2 * frames, axis=0) * kept[:, None, None], axis=0).real
     maps = deconvolve(tissue, aif, dt, kappa=1, rho=1)
-    np.testing.assert_allclose(maps.cbf, 6000 * k.max(axis=0), rtol=1e-4)
+    lags_s = np.fft.fftfreq(2 * frames, 1 / (2 * frames)) * dt
+    is_plausible = (lags_s > -6 - dt) & (lags_s < 24 + dt) & (np.abs(lags_s) < (frames - 0.5) * dt)
+    k[~is_plausible] = -np.inf
+    np.testing.assert_allclose(maps.cbf, 6000 * np.maximum(k.max(axis=0), 0), rtol=1e-4)
     np.testing.assert_allclose(np.rint(maps.tmax / dt) % (2 * frames), k.argmax(axis=0))
 
 

@@ -112,8 +112,8 @@ def test_mayo_as_downloaded(tmp_path, cache, box):
                 )
         (tmp_path / case / "full_DICOM-CT-PD").mkdir(parents=True)
         (tmp_path / case / "full_DICOM-CT-PD/1.dcm").write_text("projections")
-    results = results_of(cache, protocol="mayo-l506", data=tmp_path, methods=["ldct"])
-    ldct, blurred = (results.frames["scores"].query("method == @name") for name in ("ldct", "gaussian"))
+    results = results_of(cache, protocol="mayo-l506", data=tmp_path, methods=[f"{ROOT}/examples/methods.py:median"])
+    ldct, blurred = (results.frames["scores"].query("method == @name") for name in ("ldct", "median"))
     assert list(ldct.subject) == ["L506"] * 3
     assert results.run["data"]["reference"] == "shared"
     assert blurred.keep.iloc[0] > 0

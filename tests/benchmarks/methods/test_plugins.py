@@ -171,10 +171,12 @@ def test_weights_from_an_own_loop(cli, tmp_path, tiny, cache, common):
 
 @pytest.mark.slow
 def test_a_newcomer_is_ranked_against_the_baselines_with_no_training(cli, tmp_path, cache):
-    cli("benchmarks.validate", f"{EXAMPLES}/methods.py:median", "--cache", cache, "--out", "out", cwd=tmp_path)
+    words = ["benchmarks.validate", f"{EXAMPLES}/methods.py:median", "--dose", 0.1, "--cache", cache, "--out", "out"]
+    printed = cli(*words, cwd=tmp_path).stdout
     scores = pd.read_csv(tmp_path / "out/scores.csv")
     assert {"median", "ldct", "gaussian", "dfcnn", "noise-aware"} <= set(scores.method)
-    assert scores.dose.nunique() == 4
+    assert {"median", "noise-aware"} <= set(pd.read_csv(tmp_path / "out/detection.csv").method)
+    assert "of the input's detectability" in printed
     assert not (tmp_path / "out/models").exists()
     assert "noise-aware" in (tmp_path / "out/report.html").read_text()
 

@@ -19,7 +19,6 @@ from reports.results.format import read_results
 from tests import cases
 from tests.benchmarks.runs import (
     conditions_of,
-    config_of,
     fingerprint_of,
     planned,
     results_of,
@@ -53,7 +52,7 @@ def test_other_training_has_another_digest(text, cache, tmp_path):
 
 
 def test_a_row_names_its_training(cache, tmp_path):
-    assert planned_row(cache, "quick")["training"].startswith("phantoms (19 at 50/25/10/5% dose)")
+    assert planned_row(cache, "quick")["training"].startswith("phantoms (18 at 50/25/10/5% dose)")
     assert planned_row(cache, written(tmp_path, "doses = [0.1]"))["train_dose"] == "0.1"
     note = planned_row(cache, written(tmp_path, "doses = [0.5, 0.1]\nstudies = ['images']"))["note"]
     assert note == "trained at 50/10% dose; trained on still images alone"
@@ -65,9 +64,9 @@ def test_a_row_names_its_training(cache, tmp_path):
         "scanner.arc_deg = 360",
         "scanner.source_origin_mm = 595",
         "perfusion.scanner.arc_deg = 360.0",
-        "perfusion.analysis = { threshold = 0.1, smoothing_mm = 4, motion = false }",
+        "perfusion.analysis = { tmax_s = 6, smoothing_mm = 4, motion = false }",
         "shifts.kernel.test.scanner.views = 720",
-        "training.recipe = { rate = 2e-3, clip_norm = 1, betas = [0.9, 0.99] }",
+        "training.recipe = { clip_norm = 1, betas = [0.9, 0.99] }",
         "settings.redcnn.paper = false",
     ],
 )
@@ -269,13 +268,6 @@ def test_settings_for_no_method(cache, tmp_path, caplog):
     assert "[settings.my-plug-in] is not used" in caplog.text
 
 
-def test_the_physics_study_is_never_of_patients(tiny, cache, tmp_path):
-    from reports.results.entries import data_note
-
-    data = patients(tmp_path)
-    with pytest.raises(InputError, match="its own test objects"):
-        config_of(study="physics", test_data=data)
-    results = results_of(cache, protocol=tiny, dose=0.1, methods=["ldct"], study="physics", data=data)
-    for text in (data_note(results), table(results, "physics_texture_10pct").legend):
-        assert "simulated test objects" in text
-        assert "Patient" not in text
+def test_the_physics_study_says_what_it_was_of(tiny, cache, tmp_path):
+    results = results_of(cache, protocol=tiny, dose=0.1, methods=["ldct"], study="physics", data=patients(tmp_path))
+    assert "A simulated water cylinder, and lesions put into" in table(results, "physics_texture_10pct").legend

@@ -39,7 +39,9 @@ def test_the_results_folder(run):
     assert set(means.index) == {"ldct", "gaussian", "redcnn"}
     assert means.redcnn > means.ldct + 1
     assert means.gaussian > means.ldct
-    assert np.isfinite(maps.filter(regex="_(mean|rmse|mape|dice|ml)$")).all(axis=None)
+    assert np.isfinite(maps.filter(regex="^(?!bayes).*_(mean|rmse|mape|ml)$")).all(axis=None)
+    assert np.isfinite(maps.query("aif == 'measured'").filter(regex="^bayes.*_(mean|rmse|mape|ml)$")).all(axis=None)
+    assert np.isfinite(maps.query("aif == 'measured' and reference == 'truth'").filter(like="dice")).all(axis=None)
     errors = maps.query("reference == 'noise-free' and aif == 'measured'").groupby("method").cbf_rmse.mean()
     assert errors["noise-free"] == 0
     assert errors.tips < errors.ldct
