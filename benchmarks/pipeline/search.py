@@ -95,7 +95,7 @@ def as_toml(searches: list[Search]) -> str:
     lines = ["[training.searched]"]
     for one in searches:
         lines += [f"# {attempt.psnr:.2f} dB: {_inline(attempt.changes)}" for attempt in one.attempts]
-        lines.append(f"{json.dumps(one.method.spec.label)} = {_inline(one.best)}")
+        lines.append(f"{json.dumps(one.method.spec.label.lower())} = {_inline(one.best)}")
     return "\n".join(lines)
 
 
