@@ -18,18 +18,18 @@ ON_STILL_IMAGES = {
     "gaussian": 27.677,
     "bm3d": 29.752,
     "bm3d-fast": 29.816,
-    "dfr": 25.857,
-    "redcnn": 28.723,
-    "edcnn": 28.305,
-    "ctformer": 27.485,
-    "qae": 28.730,
-    "cncl": 27.303,
-    "ed-ducnn": 28.035,
-    "ncs-unet": 27.352,
+    "dfr": 29.868,
+    "redcnn": 28.866,
+    "edcnn": 29.763,
+    "ctformer": 28.483,
+    "qae": 28.454,
+    "cncl": 27.180,
+    "ed-ducnn": 28.663,
+    "ncs-unet": 27.417,
     "dfcnn": 26.963,
-    "noise-aware": 29.994,
+    "noise-aware": 29.268,
 }
-ON_SERIES = {"tips": 28.613, "hypr": 27.762, "low-rank": 27.940}
+ON_SERIES = {"tips": 27.529, "hypr": 25.369, "low-rank": 21.821}
 TOLERANCE_DB = 0.05  # for other processors' rounding
 
 

@@ -69,7 +69,8 @@ def test_two_tables_of_one_name_are_refused(small, outside):
         make_tables(results)
 
 
-def test_the_baselines_print_their_image_tables_and_then_their_perfusion_tables(quick):
+def test_the_baselines_print_their_tables_study_by_study(quick):
     doses = ["50pct", "25pct", "10pct", "5pct"]
-    expected = [f"{table}_{dose}" for table in ("table1", "perfusion_table5") for dose in doses]
+    studies = [["table1"], ["physics_texture", "physics_detection"], ["perfusion_stroke", "perfusion_table5"]]
+    expected = [f"{table}_{dose}" for tables in studies for dose in doses for table in tables]
     assert [table.name for table in make_tables(quick) if table.printed] == expected
