@@ -199,8 +199,12 @@ def answer(ranked: DoseRanking, newcomer: str | None) -> str:
     best = order[0]
     name, _ = _name_and_unit(ranking.metric)
     extreme = "highest" if ranking.metric.higher_is_better else "lowest"
-    lead = f"At {percent(ranked.dose)} dose, {best} has the {extreme} mean {name}, {_against_input(best, ranking)}"
-    sentences = [ranked.remark, lead + _certainty(best, ranking), _cost_sentence(best, ranked.cost)]
+    lead = f"At {percent(ranked.dose)} dose, {best} has the {extreme} mean {name}"
+    cost = ""
+    if best != INPUT_METHOD:
+        lead += f", {_against_input(best, ranking)}"
+        cost = _cost_sentence(best, ranked.cost)
+    sentences = [ranked.remark, lead + _certainty(best, ranking), cost]
     if newcomer in order:
         place = _ordinal(order.index(newcomer) + 1)
         sentences.append(f"{newcomer} is {_against_input(newcomer, ranking)}, the {place} mean of {len(order)}.")
