@@ -5,14 +5,13 @@ import pandas as pd
 import pytest
 import scipy.stats
 
-from reports.build import make_tables
 from reports.results.record import RunRecord
 from reports.results.schema import MetricInfo
+from tests.benchmarks.runs import table
 
 
 def rows_of(results, name):
-    table = next(table for table in make_tables(results) if table.name == name)
-    return {row["Method"]: row for row in table.rows}
+    return {row["Method"]: row for row in table(results, name).rows}
 
 
 def wobble_of(rows):
@@ -28,8 +27,7 @@ def with_seed_sd(results, sd):
 
 
 def pairs_of(results):
-    table = next(table for table in make_tables(results) if table.name == "pairs_10pct")
-    return {(row["Method"], row["Against"]): row for row in table.rows}
+    return {(row["Method"], row["Against"]): row for row in table(results, "pairs_10pct").rows}
 
 
 @pytest.mark.parametrize(("seed_sd", "verdict"), [(0, "better"), (0.2, "tied")])
