@@ -66,7 +66,7 @@ def test_a_row_names_its_training(cache, tmp_path):
         "perfusion.scanner.arc_deg = 360.0",
         "perfusion.analysis = { tmax_s = 6, smoothing_mm = 4, motion = false }",
         "shifts.kernel.test.scanner.views = 720",
-        "training.recipe = { clip_norm = 1, betas = [0.9, 0.99] }",
+        "training.recipe = { rate = 2e-3, clip_norm = 1, betas = [0.9, 0.99] }",
         "settings.redcnn.paper = false",
     ],
 )
