@@ -9,10 +9,13 @@ from . import tomosipo as tomosipo
 from .geometry import ConeBeam as ConeBeam
 from .io import load as load
 from .io import save as save
+from .iterative.pwls import pwls as pwls
 from .lesions import insert_lesion as insert_lesion
 from .operators.filters import Kernel as Kernel
 from .operators.interface import fdk as fdk
+from .operators.interface import operator as operator
 from .operators.interface import project as project
+from .operators.linear import LinearOperator as LinearOperator
 from .reduction.estimate import NoiseModel as NoiseModel
 from .reduction.estimate import estimate_noise as estimate_noise
 from .reduction.insertion import reduce_dose as reduce_dose

@@ -10,7 +10,9 @@ import numpy as np
 from ctsim.geometry import ConeBeam, Shape, corner_radius_mm
 from ctsim.noise import detector
 from ctsim.operators.backends import on_gpu, resolve_device, to_host
-from ctsim.operators.interface import backend, fdk, project
+from ctsim.operators.interface import backend, fdk, operator, project
+from ctsim.operators.linear import LinearOperator
+from ctsim.operators.whole import fdk_of_whole
 from ctsim.scan import Spacing
 from ctsim.scanner import Scanner, water_diameter_mm
 from ctsim.support.errors import InputError
@@ -31,6 +33,7 @@ class Projections:
         shape: The ``(z, y, x)`` size of the reconstruction.
         spacing_mm: Its voxel size.
         centre_mm: The ``(y, x)`` offset of its centre from the axis.
+        uncropped: The ``(y, x)`` size of the grid that it was cut from, if it is a crop.
         device: ``"cpu"`` or ``"cuda"``; by default the GPU if there is one.
 
     >>> clean = acquire(np.zeros((1, 16, 16), np.float32), (3, 1, 1), Scanner(views=30))
@@ -47,6 +50,7 @@ class Projections:
     shape: Shape
     spacing_mm: Spacing
     centre_mm: tuple[float, float] = (0.0, 0.0)
+    uncropped: tuple[int, int] | None = None
     device: str | None = None
 
     @property
@@ -84,7 +88,43 @@ class Projections:
         xs = range(nx)[columns]
         centre_y = self.centre_mm[0] + (ys.start + ys.stop - ny) / 2 * self.spacing_mm[1]
         centre_x = self.centre_mm[1] + (xs.start + xs.stop - nx) / 2 * self.spacing_mm[2]
-        return replace(self, shape=(nz, len(ys), len(xs)), centre_mm=(centre_y, centre_x))
+        return replace(
+            self, shape=(nz, len(ys), len(xs)), centre_mm=(centre_y, centre_x), uncropped=self.uncropped or (ny, nx)
+        )
+
+    @property
+    def whole_shape(self) -> Shape:
+        """The grid that holds all that the rays cross: the whole field, and the slices beyond each end of a slab."""
+        ny, nx = self.uncropped or self.shape[1:]
+        slices = self.shape[0]
+        if not self.planar:
+            slices += 2 * _slices_crossed_beyond(slices, self.geometry, corner_radius_mm((ny, nx), self.spacing_mm))
+        return slices, ny, nx
+
+    def operator(self) -> LinearOperator:
+        """The projector from attenuation on the whole grid to these line integrals. See :func:`ctsim.operator`."""
+        return operator(self.geometry, self.whole_shape, self.spacing_mm, planar=self.planar, device=self.device)
+
+    def whole(self) -> np.ndarray:
+        """Attenuation in 1/mm on the whole grid, by FDK with the scanner's kernel."""
+        kernel = self.scanner.reconstruction_kernel()
+        return fdk_of_whole(
+            self.sinogram, self.geometry, self.whole_shape, self.spacing_mm, kernel, self.planar, self.device
+        )
+
+    @property
+    def region(self) -> tuple[slice, slice, slice]:
+        """Where the images of :meth:`reconstruct` lie in the whole grid."""
+        offsets = np.divide((0, *self.centre_mm), self.spacing_mm)
+        starts = np.rint(np.subtract(self.whole_shape, self.shape) / 2 + offsets).astype(int).tolist()
+        z, y, x = (slice(start, start + size) for start, size in zip(starts, self.shape, strict=True))
+        return z, y, x
+
+    def crop(self, mu: Any) -> Any:
+        """From attenuation on the whole grid, an array or a tensor, to HU on the grid that is scored."""
+        if tuple(mu.shape[-3:]) != self.whole_shape:
+            raise InputError(f"crop takes the whole grid, {self.whole_shape}, not {tuple(mu.shape)}")
+        return self.scanner.to_hu(mu[(..., *self.region)])
 
     def reconstruct(self, sinogram: np.ndarray | None = None) -> np.ndarray:
         """HU by FDK with the scanner's kernel, from these line integrals or from a processed copy of them."""
@@ -96,6 +136,7 @@ class Projections:
             self.scanner.reconstruction_kernel(),
             centre_mm=self.centre_mm,
             planar=self.planar,
+            extend=False,
             device=self.device,
         )
         return to_host(self.scanner.to_hu(mu))
@@ -109,10 +150,8 @@ class Projections:
         return even.reconstruct(), odd.reconstruct()
 
     def _every_other_view(self, first: int) -> "Projections":
-        beam = self.geometry
-        start_deg = beam.start_deg + first * beam.arc_deg / beam.views
-        half_beam = replace(beam, views=beam.views // 2, start_deg=start_deg)
-        return replace(self, sinogram=self.sinogram[:, first::2], geometry=half_beam)
+        views = slice(first, None, 2)
+        return replace(self, sinogram=self.sinogram[:, views], geometry=self.geometry.with_views(views))
 
     def describe(self) -> dict[str, Any]:
         """Everything but the two arrays, as JSON values."""
@@ -122,6 +161,7 @@ class Projections:
             "shape": self.shape,
             "spacing_mm": self.spacing_mm,
             "centre_mm": self.centre_mm,
+            "uncropped": self.uncropped,
             "geometry": asdict(self.geometry),
             "scanner": asdict(self.scanner),
         }
@@ -142,7 +182,7 @@ class Projections:
         (1, 16, 16)
         """
         fields = _lists_as_tuples(description)
-        fields["geometry"] = ConeBeam(**_lists_as_tuples(description["geometry"]))
+        fields["geometry"] = ConeBeam(**description["geometry"])
         fields["scanner"] = Scanner(**description["scanner"])
         fields.update(arrays_and_device)
         return cls(**fields)

@@ -11,18 +11,18 @@ from ctsim.support.errors import InputError
 
 
 def as_cone_beam(geometry: Any) -> ConeBeam:
-    """Return a :class:`ConeBeam` as it is, or convert a circular ``tomosipo.cone`` with evenly spaced angles."""
+    """Return a :class:`ConeBeam` as it is, or convert a circular ``tomosipo.cone``."""
     if isinstance(geometry, ConeBeam):
         return geometry
     if not hasattr(geometry, "src_orig_dist"):
         raise InputError(f"geometry must be a ConeBeam or a circular tomosipo cone, not {type(geometry).__name__}")
     angles = np.rad2deg(np.asarray(geometry.angles, float))
     step = (angles[-1] - angles[0]) / (len(angles) - 1) if len(angles) > 1 else 360.0
-    if not np.allclose(angles, angles[0] + step * np.arange(len(angles)), atol=1e-3):
-        raise InputError("the tomosipo cone's angles must be evenly spaced")
     arc = round(step * len(angles), 3)
-    if abs(arc) > 360:
-        raise InputError("the tomosipo cone's angles must stop short of a full turn: leave out the repeated end point")
+    is_even = np.allclose(angles, angles[0] + step * np.arange(len(angles)), atol=1e-3)
+    orbit: dict[str, Any] = {"angles_deg": angles}
+    if is_even and 0 < abs(arc) <= 360:
+        orbit = {"arc_deg": float(arc), "start_deg": float(angles[0])}
     rows, columns = geometry.det_shape
     height, width = geometry.det_size
     return ConeBeam(
@@ -31,8 +31,7 @@ def as_cone_beam(geometry: Any) -> ConeBeam:
         views=len(angles),
         detector_shape=(rows, columns),
         detector_pixel_mm=(height / rows, width / columns),
-        arc_deg=float(arc),
-        start_deg=float(angles[0]),
+        **orbit,
     )
 
 
@@ -58,8 +57,10 @@ def to_tomosipo(geometry: ConeBeam, shape: Sequence[int], spacing_mm: Sequence[f
         The ``(volume, cone)`` pair that ``tomosipo.operator`` takes.
 
     Raises:
-        InputError: If tomosipo is not installed.
+        InputError: If tomosipo is not installed, or the detector is offset.
     """
+    if any(geometry.detector_offset_mm):
+        raise InputError("a circular tomosipo cone cannot hold detector_offset_mm")
     try:
         import tomosipo
     except ImportError:

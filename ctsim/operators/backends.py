@@ -37,6 +37,11 @@ def resolve_device(device: str | None = None) -> str:
     return device
 
 
+def is_tensor(array: Any) -> bool:
+    """Whether this is a torch tensor. Nothing can be one before torch is imported, so this never imports it."""
+    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+
+
 def on_gpu(array: Any) -> bool:
     """Whether this is a tensor in a GPU's memory."""
     return getattr(array, "is_cuda", False)
@@ -44,7 +49,7 @@ def on_gpu(array: Any) -> bool:
 
 def to_host(array: Any) -> Any:
     """A tensor as a NumPy array; anything else as it is."""
-    return array.detach().cpu().numpy() if hasattr(array, "is_cuda") else array
+    return array.detach().cpu().numpy() if is_tensor(array) else array
 
 
 def torch_device(device: str | None = None) -> str:

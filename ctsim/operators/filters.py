@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.fft
 
 from ctsim.geometry import ConeBeam
+from ctsim.operators.redundancy import line_weights
 from ctsim.support.errors import InputError, unknown
 
 # Each kernel's factor on the ramp, against frequency as a share of the cut-off. They run from sharp to smooth.
@@ -55,7 +56,7 @@ class RampFilter:
     """Everything that FDK does before backprojection. The arrays may be NumPy's or torch's."""
 
     cosine: Any  # (rows, 1, columns)
-    redundancy: Any  # (views, columns); None on a full circle
+    redundancy: Any  # (views, columns); None if all rays count alike
     response: Any  # over the real FFT of a zero-padded row
     length: int  # of a zero-padded row
 
@@ -66,23 +67,38 @@ class RampFilter:
             weighted *= self.redundancy[views]
         return weighted
 
+    def for_views(self, views: slice) -> "RampFilter":
+        """The filter of ``sinogram[:, views]``."""
+        return self if self.redundancy is None else replace(self, redundancy=self.redundancy[views])
+
+
+def margins(geometry: ConeBeam) -> tuple[int, int]:
+    """The empty columns before and after that centre an offset detector. The filter's tails reach into them."""
+    offset = geometry.detector_offset_mm[1] / geometry.detector_pixel_mm[1]
+    columns = math.ceil(2 * abs(offset))
+    return (columns, 0) if offset > 0 else (0, columns)
+
 
 def ramp_filter(geometry: ConeBeam, kernel: Kernel, planar: bool) -> RampFilter:
-    """The filter whose output, backprojected with the weight (SOD/L)², is attenuation in 1/mm."""
-    distance = geometry.source_detector_mm
-    heights = np.zeros(1) if planar else geometry.rows_mm
-    cosine = distance / np.sqrt(distance**2 + heights[:, None, None] ** 2 + geometry.columns_mm**2)
+    """The filter whose output, backprojected with the weight (SOD/L)², is attenuation in 1/mm.
 
-    length = 2 * scipy.fft.next_fast_len(geometry.detector_shape[1], real=True)
+    It takes a sinogram that has its :func:`margins`.
+    """
+    weights = line_weights(geometry)
+    before, after = margins(geometry)
+    centred = geometry.widened(before, after)
+    cosine = geometry.source_detector_mm / centred.ray_lengths_mm(planar)
+
+    length = 2 * scipy.fft.next_fast_len(centred.detector_shape[1], real=True)
     pitch = geometry.detector_pixel_mm[1] / geometry.magnification
     apodisation = kernel.gain(np.fft.rfftfreq(length, pitch), 0.5 / pitch)
-    response = _ramp_spectrum(length) * apodisation * math.radians(abs(geometry.arc_deg)) / geometry.views / pitch
+    response = _ramp_spectrum(length) * apodisation / pitch
 
-    if abs(geometry.arc_deg) == 360:
+    if np.ptp(weights) == 0:
         redundancy = None
-        response /= 2  # a full circle measures every line twice
+        response *= weights[0, 0]
     else:
-        redundancy = parker_weights(geometry)
+        redundancy = np.pad(weights, ((0, 0), (before, after))).astype(np.float32)
     return RampFilter(cosine.astype(np.float32), redundancy, response.astype(np.float32), length)
 
 
@@ -92,21 +108,3 @@ def _ramp_spectrum(length: int) -> np.ndarray:
     taps = np.where(lag % 2 == 1, -1 / (np.pi * np.maximum(lag, 1)) ** 2, 0)
     taps[0] = 0.25
     return np.fft.rfft(taps).real
-
-
-def parker_weights(geometry: ConeBeam) -> np.ndarray:
-    """Weights ``(views, columns)`` under which each line of a short scan counts once, spread over the whole arc.
-
-    Parker, "Optimal short scan convolution reconstruction for fanbeam CT", Medical Physics, 1982.
-    """
-    if abs(geometry.arc_deg) < 180 + geometry.fan_deg - 1e-6:
-        raise InputError(
-            f"FDK needs an arc of 180° plus the fan, here {180 + geometry.fan_deg:.1f}°, not {abs(geometry.arc_deg):g}°"
-        )
-    arc = math.radians(abs(geometry.arc_deg))
-    spare = (arc - np.pi) / 2
-    turned = (np.arange(geometry.views)[:, None] + 0.5) * arc / geometry.views
-    fan = np.arctan(geometry.columns_mm / geometry.source_detector_mm) * np.sign(geometry.arc_deg)
-    rising = np.clip(turned / (2 * (spare + fan)), 0, 1)
-    falling = np.clip((arc - turned) / (2 * (spare - fan)), 0, 1)
-    return ((np.sin(np.pi / 2 * rising) * np.sin(np.pi / 2 * falling)) ** 2).astype(np.float32)

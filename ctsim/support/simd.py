@@ -165,6 +165,16 @@ def floor(typing: Any, value: Any) -> Any:
     return vector(vector), emit
 
 
+@intrinsic
+def absolute(typing: Any, value: Any) -> Any:
+    """Each lane without its sign."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, f"llvm.fabs.v{LANES}f32", arguments[0])
+
+    return vector(vector), emit
+
+
 def _permute(builder: Any, values: Any, index: Any) -> Any:
     """``values[index]`` in each lane, with indices that wrap around."""
     if AVX2:

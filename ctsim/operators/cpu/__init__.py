@@ -2,5 +2,6 @@
 
 from ctsim.operators.cpu.backward import reconstruct
 from ctsim.operators.cpu.forward import project
+from ctsim.operators.cpu.transposes import project_transposed, reconstruct_transposed
 
-__all__ = ["project", "reconstruct"]
+__all__ = ["project", "project_transposed", "reconstruct", "reconstruct_transposed"]

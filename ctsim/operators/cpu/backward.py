@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32
 
 from ctsim.geometry import ConeBeam, Shape, centres
-from ctsim.operators.cpu.strips import GAIN, PAIRS, PLACE, STEP, STRIP, Planes, Scratch, add_strip, divide_up
+from ctsim.operators.cpu.strips import GAIN, PAIRS, PLACE, STEP, STRIP, Heights, Planes, Scratch, add_strip, divide_up
 from ctsim.operators.filters import RampFilter
 from ctsim.scan import Spacing
 from ctsim.support.jit import compiled_bare
@@ -29,6 +29,7 @@ class _Scales(NamedTuple):
     source_origin_mm: float32
     columns_per_mm: float32  # at the axis
     rows_per_slice: float32  # likewise
+    axis_column: float32
 
 
 def reconstruct(
@@ -49,7 +50,9 @@ def reconstruct(
         source_origin_mm=float32(geometry.source_origin_mm),
         columns_per_mm=float32(geometry.magnification / column_mm),
         rows_per_slice=float32(spacing_mm[0] * geometry.magnification / row_mm),
+        axis_column=float32(geometry.axis_column),
     )
+    heights = Heights.of(nz, rows, None, geometry.axis_row, planar)
     volume = np.zeros(shape, float32)
 
     def add_views(batch: slice) -> None:
@@ -61,23 +64,23 @@ def reconstruct(
 
         def filter_views(some: slice) -> None:
             weighted = ramp.weigh(sinogram, slice(batch.start + some.start, batch.start + some.stop))
-            planes.values(some)[:] = _convolve(weighted, ramp)
+            planes.values(some)[:] = convolve(weighted, ramp)
 
         def backproject(corner: tuple[int, int]) -> None:
             top, left = corner
             scratch = Scratch.for_planes(planes)
             totals = aligned_zeros(BLOCK_HEIGHT * BLOCK_WIDTH * nz)
-            _backproject(planes, scales, sines, cosines, ys_mm, xs_mm, planar, scratch, totals, volume, top, left)
+            _backproject(planes, scales, sines, cosines, ys_mm, xs_mm, heights, scratch, totals, volume, top, left)
 
         thread_map(filter_views, chunks(count, max(1, FILTER_VALUES // (rows * columns))))
         thread_map(backproject, product(range(0, ny, BLOCK_HEIGHT), range(0, nx, BLOCK_WIDTH)))
 
-    for batch in _batches_of_views(sinogram.shape, planar):
+    for batch in batches_of_views(sinogram.shape, planar):
         add_views(batch)
     return volume
 
 
-def _batches_of_views(sinogram_shape: tuple[int, ...], planar: bool) -> list[slice]:
+def batches_of_views(sinogram_shape: tuple[int, ...], planar: bool) -> list[slice]:
     rows, views, columns = sinogram_shape
     if planar:  # all at once, so that no image's rounding depends on how many images there are
         return [slice(0, views)]
@@ -95,7 +98,7 @@ def _tile_positions(shape: Shape, spacing_mm: Spacing, centre_mm: tuple[float, f
     return lane_ys.astype(float32), lane_xs.astype(float32)
 
 
-def _convolve(values: np.ndarray, ramp: RampFilter) -> np.ndarray:
+def convolve(values: np.ndarray, ramp: RampFilter) -> np.ndarray:
     """Filter the last axis. OpenCV's FFT takes a third of SciPy's time, and packs a spectrum into real numbers."""
     columns = values.shape[-1]
     lines = cv2.copyMakeBorder(values.reshape(-1, columns), 0, 0, 0, ramp.length - columns, cv2.BORDER_CONSTANT)
@@ -113,7 +116,7 @@ def _backproject(
     cosines: np.ndarray,
     ys_mm: np.ndarray,
     xs_mm: np.ndarray,
-    planar: bool,
+    heights: Heights,
     scratch: Scratch,
     totals: np.ndarray,
     volume: np.ndarray,
@@ -121,10 +124,9 @@ def _backproject(
     left: int,
 ) -> None:
     """Add the filtered views to the block of ``volume`` at ``(top, left)``. ``totals`` gathers them tile by tile."""
-    source_origin, columns_per_mm, rows_per_slice = scales
+    source_origin, columns_per_mm, rows_per_slice, axis_column = scales
     nz, ny, nx = volume.shape
     table = scratch.table
-    middle_column = splat(float32(planes.width - 1) / float32(2))
     height = min(BLOCK_HEIGHT, ny - top)
     width = min(BLOCK_WIDTH, nx - left)
     for pair in range(0, (nz + 1) // 2, PAIRS):
@@ -138,12 +140,12 @@ def _backproject(
                         sin = splat(sines[view])
                         cos = splat(cosines[view])
                         zoom = splat(source_origin) / (splat(source_origin) - x * sin + y * cos)
-                        column = middle_column + (x * cos + y * sin) * splat(columns_per_mm) * zoom
+                        column = splat(axis_column) + (x * cos + y * sin) * splat(columns_per_mm) * zoom
                         store(table, PLACE + k * LANES, column)
                         store(table, GAIN + k * LANES, zoom * zoom)
                         store(table, STEP + k * LANES, zoom * splat(rows_per_slice))
                     tile_start = (i * BLOCK_HEIGHT + j * TILE_WIDTH) * nz
-                    add_strip(planes, strip, scratch, nz, pair, planar, totals, tile_start)
+                    add_strip(planes, strip, scratch, heights, pair, totals, tile_start)
 
     # The totals are ordered by column of tiles, row of tiles, slice and lane.
     for z in range(nz):

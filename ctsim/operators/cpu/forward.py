@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32
 
 from ctsim.geometry import ConeBeam
-from ctsim.operators.cpu.strips import GAIN, PAIRS, PLACE, STEP, STRIP, Planes, Scratch, add_strip, divide_up
+from ctsim.operators.cpu.strips import GAIN, PAIRS, PLACE, STEP, STRIP, Heights, Planes, Scratch, add_strip, divide_up
 from ctsim.scan import Spacing
 from ctsim.support.jit import compiled_bare
 from ctsim.support.simd import (
@@ -27,6 +27,7 @@ from ctsim.support.simd import (
 from ctsim.support.threads import chunks, thread_count, thread_map
 
 VIEWS = 16  # traced together, so that the voxels of a strip stay in the cache
+DIAGONAL_SLACK = 1.00001  # so that a diagonal ray belongs to both turns; the second then has the last word
 TASKS_PER_THREAD = 8  # at least, so that every thread has work to the end
 
 # Where each vector lies in the record of one view's rays.
@@ -51,17 +52,17 @@ class _Scales(NamedTuple):
 
 def project(mu: np.ndarray, spacing_mm: Spacing, geometry: ConeBeam, planar: bool) -> np.ndarray:
     """See :func:`ctsim.project`."""
-    heights_mm = np.zeros(len(mu)) if planar else geometry.rows_mm
-    sinogram = np.empty((len(heights_mm), geometry.views, geometry.detector_shape[1]), float32)
-    padded_columns_mm = np.pad(geometry.columns_mm, (0, LANES), "edge")
-    lengths_mm = np.sqrt(geometry.source_detector_mm**2 + padded_columns_mm**2 + heights_mm[:, None] ** 2)
-    lengths_mm = lengths_mm.astype(float32)
-    columns_mm = padded_columns_mm.astype(float32)
+    rows = len(mu) if planar else geometry.detector_shape[0]
+    heights = Heights.of(rows, len(mu), geometry.axis_row, None, planar)
+    sinogram = np.empty((rows, geometry.views, geometry.detector_shape[1]), float32)
+    lengths_mm = np.empty((rows, geometry.detector_shape[1] + LANES), float32)
+    lengths_mm[:] = np.pad(geometry.ray_lengths_mm(planar)[:, 0], ((0, 0), (0, LANES)))
+    columns_mm = np.pad(geometry.columns_mm, (0, LANES), "edge").astype(float32)
     solid = np.asarray(mu.any(axis=0))
 
     def trace_rays_along_y(turns: int) -> None:
         """Fill in the rays that run mainly along y once the scene has had this many quarter turns."""
-        planes = _planes_across_y(mu, turns)
+        planes = planes_across_y(mu, turns)
         turned_solid = np.rot90(solid, turns)
         filled = _filled_spans(turned_solid)
         angles = geometry.angles_rad - turns * np.pi / 2
@@ -86,11 +87,11 @@ def project(mu: np.ndarray, spacing_mm: Spacing, geometry: ConeBeam, planar: boo
                 cosines[views],
                 columns_mm,
                 lengths_mm,
-                planar,
+                heights,
                 scratch=Scratch.for_planes(planes),
                 rays=aligned_zeros(VIEWS * _RECORD),
                 chosen=np.zeros(VIEWS, np.int64),
-                totals=aligned_zeros(VIEWS * len(heights_mm) * LANES),
+                totals=aligned_zeros(VIEWS * rows * LANES),
                 sinogram=sinogram,
                 first_view=views.start,
                 first_column=columns.start,
@@ -112,7 +113,7 @@ def _tasks(geometry: ConeBeam) -> list[tuple[slice, slice]]:
     return list(product(chunks(geometry.views, VIEWS), chunks(columns, width)))
 
 
-def _planes_across_y(mu: np.ndarray, turns: int) -> Planes:
+def planes_across_y(mu: np.ndarray, turns: int) -> Planes:
     """The volume, after no quarter turn or one, as a ``(z, x)`` plane for each y."""
     nz, ny, nx = np.rot90(mu, turns, (1, 2)).shape
     planes = Planes.empty(ny, nz, nx)
@@ -145,7 +146,7 @@ def _trace(
     cosines: np.ndarray,
     columns_mm: np.ndarray,
     lengths_mm: np.ndarray,
-    planar: bool,
+    heights: Heights,
     scratch: Scratch,
     rays: np.ndarray,
     chosen: np.ndarray,
@@ -173,7 +174,7 @@ def _trace(
             cos = splat(cosines[view])
             run_x = (u * cos - splat(source_detector) * sin) * splat(dy)
             run_y = (u * sin + splat(source_detector) * cos) * splat(dx)
-            lead = run_y * run_y * splat(float32(1.00001)) - run_x * run_x  # a diagonal ray belongs to both turns
+            lead = run_y * run_y * splat(float32(DIAGONAL_SLACK)) - run_x * run_x
             chosen[view] = ~bits_below(lead, zero) & ((1 << used_lanes) - 1)
             if chosen[view]:
                 # The other lanes follow a chosen ray, so that they read nothing far away.
@@ -210,7 +211,7 @@ def _trace(
                         store(table, PLACE + k * LANES, side + splat(float32(k)) * slope)
                         store(table, GAIN + k * LANES, splat(float32(1)))
                         store(table, STEP + k * LANES, steps + splat(float32(k)) * growth)
-                    add_strip(planes, strip * STRIP, scratch, rows, pair, planar, totals, view * rows * LANES)
+                    add_strip(planes, strip * STRIP, scratch, heights, pair, totals, view * rows * LANES)
 
         # Multiply by the length of ray that each sample stands for.
         for view in range(len(sines)):

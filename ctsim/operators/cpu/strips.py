@@ -3,7 +3,8 @@
 A *plane* is a sheet of the volume that rays cross, or one view of the detector: ``(rows, width)`` values, with rows
 along z. A vector's lanes are neighbouring rays, or neighbouring voxels, so they read one short span of each row.
 On a circular orbit every row is read at the same places, and z is only scaled about its centre, so samples above and
-below the centre share their weights. Nothing depends on a symmetry of the views or on the sizes.
+below the centre share their weights, unless the detector is raised. Nothing depends on a symmetry of the views or on
+the sizes.
 """
 
 from typing import Any, NamedTuple
@@ -74,6 +75,28 @@ class Planes(NamedTuple):
         return block[..., 1 : self.width + 1].swapaxes(0, 1)
 
 
+class Heights(NamedTuple):
+    """How samples lie along z: sample ``n`` is at row ``level_row + (n - level_sample) * step``."""
+
+    samples: int
+    level_sample: float32  # the one that lies in the source's plane
+    level_row: float32  # likewise
+    mirrored: bool  # both are in the middle
+    planar: bool  # rows are separate images, and each is one sample
+
+    @classmethod
+    def of(
+        cls, samples: int, rows: int, level_sample: float | None, level_row: float | None, planar: bool
+    ) -> "Heights":
+        """A level that is None lies in the middle."""
+        middle = ((samples - 1) / 2, (rows - 1) / 2)
+        if planar or level_sample is None:
+            level_sample = middle[0]
+        if planar or level_row is None:
+            level_row = middle[1]
+        return cls(samples, float32(level_sample), float32(level_row), (level_sample, level_row) == middle, planar)
+
+
 class Scratch(NamedTuple):
     """One thread's working memory."""
 
@@ -95,14 +118,14 @@ class Scratch(NamedTuple):
 
 @inline
 def add_strip(
-    planes: Planes, plane: int, scratch: Scratch, samples: int, pair: int, planar: bool, totals: np.ndarray, at: int
+    planes: Planes, plane: int, scratch: Scratch, heights: Heights, pair: int, totals: np.ndarray, at: int
 ) -> None:
-    """Add the strip from ``plane`` on, as its table describes, to ``samples`` vectors from ``totals[at]``.
+    """Add the strip from ``plane`` on, as its table describes, to a vector for each sample from ``totals[at]``.
 
-    Only ``PAIRS`` pairs of samples are served, from number ``pair`` outwards. If ``planar``, rows are separate images,
-    and each is one sample.
+    Only ``PAIRS`` pairs of samples are served, from number ``pair`` on.
     """
     table, starts, rises, sums = scratch
+    samples, centre_sample, centre_row, mirrored, planar = heights
     rows = planes.rows
     zero = splat(float32(0))
     one = splat(float32(1))
@@ -131,19 +154,17 @@ def add_strip(
         min_step = max(smallest(min_steps), float32(0))
         max_step = largest(max_steps)
 
-    # Interpolate across the rows that the samples touch: `first` to `end` above the centre, and their mirror image.
-    centre_row = float32(rows - 1) / float32(2)
-    centre_sample = float32(samples - 1) / float32(2)
-    inner = samples // 2 + pair
-    outer = min(samples // 2 + pair + PAIRS, samples)
-    first = np.int64(min(centre_row + (float32(inner) - centre_sample) * min_step - _SLACK, float32(rows)))
-    end = np.int64(
-        min(centre_row + (float32(outer - 1) - centre_sample) * max_step + _SLACK + float32(2), float32(rows))
-    )
-    are_apart = 2 * first > rows
+    # Interpolate across the rows that the samples touch: `first` to `end`, and if mirrored their image below.
+    inner = samples // 2 + pair if mirrored else 2 * pair
+    outer = min(inner + (PAIRS if mirrored else 2 * PAIRS), samples)
+    lowest, _ = _rows_reached(centre_row, float32(inner) - centre_sample, min_step, max_step)
+    _, highest = _rows_reached(centre_row, float32(outer - 1) - centre_sample, min_step, max_step)
+    first = np.int64(min(max(lowest - _SLACK, float32(0)), float32(rows)))
+    end = np.int64(min(max(highest + _SLACK + float32(2), float32(0)), float32(rows)))
+    are_apart = mirrored and 2 * first > rows
     reach = np.int64(largest(widest))
     for side in range(1 + are_apart):  # written as a sum, this loop is unrolled
-        if side:
+        if side or not mirrored:
             begin, stop = first, end
         elif are_apart:
             begin, stop = rows - end, rows - first
@@ -156,6 +177,20 @@ def add_strip(
             _read_rows(planes, scratch, begin, stop, reach, _FAR)
         else:
             _read_rows(planes, scratch, begin, stop, reach, _SEVERAL)
+
+    if not mirrored:
+        for sample in range(inner, outer):
+            _add_sample(
+                scratch,
+                rows,
+                centre_row,
+                float32(sample) - centre_sample,
+                min_step,
+                max_step,
+                totals,
+                at + sample * LANES,
+            )
+        return
 
     # Resample along z. A sample is the innermost row that any lane touches, plus as much of each further rise as it
     # passes. Each total is kept as two sums that take turns, so that one addition need not wait for the last.
@@ -184,6 +219,43 @@ def add_strip(
             row += 1
         store(totals, above, upper + upper_too)
         store(totals, below, lower + lower_too)
+
+
+@inline
+def _rows_reached(centre_row: float32, height: float32, min_step: float32, max_step: float32) -> tuple[Any, Any]:
+    """The lowest and highest place of a sample among the rows, in any lane."""
+    near = centre_row + height * min_step
+    far = centre_row + height * max_step
+    return min(near, far), max(near, far)
+
+
+@inline
+def _add_sample(
+    scratch: Scratch,
+    rows: int,
+    centre_row: float32,
+    height: float32,
+    min_step: float32,
+    max_step: float32,
+    totals: np.ndarray,
+    at: int,
+) -> None:
+    """Resample along z as :func:`add_strip` does, for a sample that has no mirror image."""
+    lowest, highest = _rows_reached(centre_row, height, min_step, max_step)
+    if highest <= -1 or lowest >= rows:
+        return
+    first_row = np.int64(max(lowest + float32(1), float32(0))) - 1
+    last_row = np.int64(min(highest + float32(1), float32(rows))) - 1
+    total = load(totals, at)
+    if first_row >= 0:
+        total = total + load(scratch.sums, 2 * LANES * first_row) + load(scratch.sums, 2 * LANES * first_row + LANES)
+    for row in range(first_row, last_row + 1):
+        origin = splat(centre_row - float32(row))
+        for k in range(0, _ROW, LANES):
+            above_row = origin + splat(height) * load(scratch.table, STEP + k)
+            passed = minimum(maximum(above_row, splat(float32(0))), splat(float32(1)))
+            total = total + load(scratch.rises, (row + 1) * _ROW + k) * passed
+    store(totals, at, total)
 
 
 @inline

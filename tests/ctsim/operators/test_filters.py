@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from ctsim import ConeBeam, InputError
-from ctsim.operators.filters import Kernel, parker_weights
+from ctsim.operators.filters import Kernel
+from ctsim.operators.redundancy import parker_weights
 
 BEAM = ConeBeam(
     source_origin_mm=300, source_detector_mm=500, views=90, detector_shape=(48, 100), detector_pixel_mm=(1.9, 1.7)

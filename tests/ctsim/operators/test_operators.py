@@ -171,7 +171,7 @@ def test_tensors_stay_on_the_gpu_and_are_not_changed():
     image = ctsim.fdk(sinogram, BEAM, mu.shape, (1, 1, 1))
     assert image.is_cuda
     assert torch.equal(sinogram, before)
-    assert np.array_equal(image.cpu(), ctsim.fdk(before.cpu().numpy(), BEAM, mu.shape, (1, 1, 1)))
+    assert np.array_equal(image.detach().cpu(), ctsim.fdk(before.detach().cpu().numpy(), BEAM, mu.shape, (1, 1, 1)))
     with pytest.raises(InputError, match="NaN"):
         ctsim.project(mu * torch.nan, (1, 1, 1), BEAM)
 
