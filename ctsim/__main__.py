@@ -1,4 +1,4 @@
-"""``python -m ctsim``: simulate, reduce-dose, insert-lesion and check."""
+"""``python -m ctsim``: simulate, reconstruct, reduce-dose, insert-lesion and check."""
 
 import argparse
 import itertools
@@ -11,13 +11,16 @@ from typing import TYPE_CHECKING
 
 import ctsim
 from ctsim.constants import DEFAULT_CUTOFF_PER_MM, DEFAULT_KERNEL, DEFAULT_VIEWS
-from ctsim.scan_options import add_input, add_output, load_input
+from ctsim.measured import command as reconstruct
+from ctsim.scan_options import add_input, add_output, beside, check_apart, load_input
 from ctsim.support import cli
 from ctsim.support.errors import InputError, check_dose, errors_naming, refusals_naming
 from ctsim.support.outputs import protect_inputs, replacing
 
 if TYPE_CHECKING:
     from ctsim.projections import Projections
+    from ctsim.scan import Scan
+    from ctsim.simulation import Rotation
 
 
 def main(arguments: list[str] | None = None) -> int | None:
@@ -25,6 +28,7 @@ def main(arguments: list[str] | None = None) -> int | None:
     parser = argparse.ArgumentParser(prog="python -m ctsim", description="Low-dose CT simulation.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _set_up_simulate(commands.add_parser("simulate", help="scan it again: project, add noise, FDK"))
+    reconstruct.set_up(commands.add_parser("reconstruct", help="make a volume from measured projections"))
     _set_up_reduce_dose(commands.add_parser("reduce-dose", help="add to a real scan only the noise that it lacks"))
     _set_up_insert_lesion(commands.add_parser("insert-lesion", help="add a sphere with the scan's own blur"))
     _set_up_check(commands.add_parser("check", help="validate the physics on this machine"))
@@ -94,13 +98,13 @@ def _simulate(options: argparse.Namespace) -> None:
     dose = check_dose(options.dose)
     device = resolve_device(options.device)
     scanner = ctsim.Scanner(kernel=options.kernel, cutoff_per_mm=options.cutoff, views=options.views)
-    _check_apart(
+    check_apart(
         [path for path in (options.output, options.reference, options.sinogram) if path],
         "the output, --reference and --sinogram",
     )
     scan_outputs = [path for path in (options.output, options.reference) if path]
     scan = load_input(options, *scan_outputs, slicewise=True)
-    with _sinogram_writer(options) as write_sinogram:
+    with _sinogram_writer(options, scan) as write_sinogram:
         reference, (low,) = simulate_doses(
             scan, [dose], options.seed, scanner=scanner, device=device, progress=True, on_projections=write_sinogram
         )
@@ -110,17 +114,10 @@ def _simulate(options: argparse.Namespace) -> None:
     cli.log.info(f"wrote {options.output} ({BACKENDS[device]} on {device})")
 
 
-def _check_apart(outputs: list[Path], names: str) -> None:
-    """Refuse outputs that would be written over or into each other."""
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError(f"{names} need different names")
-    for output, other in itertools.permutations(outputs, 2):
-        if output.resolve().is_relative_to(other.resolve()):
-            raise InputError(f"{output}: lies inside {other}, which is written too. Choose a place outside it")
-
-
 @contextmanager
-def _sinogram_writer(options: argparse.Namespace) -> Iterator[Callable[["Projections"], None] | None]:
+def _sinogram_writer(
+    options: argparse.Namespace, scan: "Scan"
+) -> Iterator[Callable[["Rotation", "Projections"], None] | None]:
     """Yield a function that adds a rotation to the ``--sinogram`` file, or None if no file was asked for."""
     import numpy as np
 
@@ -133,17 +130,25 @@ def _sinogram_writer(options: argparse.Namespace) -> Iterator[Callable[["Project
     rotation_numbers = itertools.count()
     with replacing(options.sinogram, options.overwrite) as temporary, zipfile.ZipFile(temporary, "w") as archive:
 
-        def write(projections: "Projections") -> None:
+        def add(name: str, array: np.ndarray) -> None:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, array)
+
+        def write(rotation: "Rotation", projections: "Projections") -> None:
             number = next(rotation_numbers)
             arrays = {
                 "sinogram": projections.sinogram,
                 "incident_counts": projections.incident_counts,
                 "description": np.array(json.dumps(projections.describe())),
+                "place": np.array(
+                    [rotation.frames.start, rotation.frames.stop, rotation.slices.start, rotation.slices.stop]
+                ),
             }
             for name, array in arrays.items():
-                with archive.open(f"{name}_{number}.npy", "w", force_zip64=True) as entry:
-                    np.save(entry, array)
+                add(f"{name}_{number}", array)
 
+        if scan.times_s is not None:
+            add("times_s", scan.times_s)
         yield write
 
 
@@ -169,10 +174,10 @@ def _reduce_dose(options: argparse.Namespace) -> None:
 def _insert_lesion(options: argparse.Namespace) -> None:
     from ctsim.io.formats import is_dicom_name
 
-    mask_path = options.mask or _mask_path(options.output)
+    mask_path = options.mask or beside(options.output, "-mask")
     if is_dicom_name(mask_path):
         raise InputError(f"{mask_path}: a mask is written as .nii, .nii.gz or .npy")
-    _check_apart([options.output, mask_path], "the output and --mask")
+    check_apart([options.output, mask_path], "the output and --mask")
     scan = load_input(options, options.output, mask_path, slicewise=True)
     with refusals_naming(options.input):
         inserted = ctsim.insert_lesion(scan, options.at, options.diameter, options.contrast)
@@ -181,15 +186,6 @@ def _insert_lesion(options: argparse.Namespace) -> None:
     mask = ctsim.Scan(inserted.mask, scan.spacing_mm, origin=scan.origin)
     ctsim.save(mask, mask_path, overwrite=options.overwrite)
     cli.log.info(f"wrote {options.output} and {mask_path}")
-
-
-def _mask_path(output: Path) -> Path:
-    """Beside the output, and in its format unless that is DICOM."""
-    output = output.absolute()
-    for suffix in (".nii.gz", ".nii", ".npy"):
-        if output.name.lower().endswith(suffix):
-            return output.with_name(f"{output.name[: -len(suffix)]}-mask{suffix}")
-    return output.with_name(f"{output.name}-mask.nii.gz")
 
 
 def _check(options: argparse.Namespace) -> int:

@@ -1,10 +1,12 @@
 """The options of commands that read or write a scan. NumPy loads only once a scan is read, so ``--help`` is quick."""
 
 import argparse
+import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctsim.support.cli import add_overwrite
+from ctsim.support.errors import InputError
 from ctsim.support.outputs import protect_inputs
 
 if TYPE_CHECKING:
@@ -44,3 +46,21 @@ def load_input(options: argparse.Namespace, *outputs: Path, slicewise: bool = Fa
     for output in outputs:
         check_destination(scan, output, options.overwrite)
     return scan
+
+
+def check_apart(outputs: list[Path], names: str) -> None:
+    """Refuse outputs that would be written over or into each other."""
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError(f"{names} need different names")
+    for output, other in itertools.permutations(outputs, 2):
+        if output.resolve().is_relative_to(other.resolve()):
+            raise InputError(f"{output}: lies inside {other}, which is written too. Choose a place outside it")
+
+
+def beside(output: Path, ending: str, suffix: str | None = None) -> Path:
+    """A name for a file that goes with a scan. By default it is in the scan's format, unless that is DICOM."""
+    output = output.absolute()
+    for own in (".nii.gz", ".nii", ".npy"):
+        if output.name.lower().endswith(own):
+            return output.with_name(f"{output.name[: -len(own)]}{ending}{suffix or own}")
+    return output.with_name(f"{output.name}{ending}{suffix or '.nii.gz'}")

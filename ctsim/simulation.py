@@ -117,7 +117,7 @@ def simulate_doses(
     grid: tuple[int, int] | None = None,
     device: str | None = None,
     progress: bool = False,
-    on_projections: Callable[[Projections], None] | None = None,
+    on_projections: Callable[[Rotation, Projections], None] | None = None,
 ) -> tuple[Scan, list[Scan]]:
     """Scan an object at several doses, projecting it only once. Each scan equals what :func:`simulate` gives.
 
@@ -129,7 +129,7 @@ def simulate_doses(
         grid: The ``(y, x)`` size of the results, if the object is sampled more finely than that.
         device: ``"cpu"`` or ``"cuda"``; by default the GPU if there is one.
         progress: Show a progress bar.
-        on_projections: Called with each noisy measurement.
+        on_projections: Called with each rotation and a noisy measurement of it.
 
     Returns:
         The noise-free reference, and a scan for each dose.
@@ -145,7 +145,7 @@ def simulate_doses(
         rays += math.prod(rotation.clean.sinogram.shape)
         if on_projections:
             for projections in noisy:
-                on_projections(projections.on_host())
+                on_projections(rotation, projections.on_host())
     _warn_of_starved_rays(doses, starved / rays)
 
     shape = (*scan.hu.shape[:-2], *plane)

@@ -75,8 +75,10 @@ def test_quarter_dose_abdomens_have_clinical_noise():
 def test_a_scan_kept_on_the_gpu_agrees_with_the_cpu(slices):
     scan = make_phantom("abdomen", 2, size=256, slices=slices).scan
     seen = []
-    clean, (low,) = simulate_doses(scan, [0.05], device="cpu", on_projections=seen.append)
-    gpu_clean, (gpu_low,) = simulate_doses(scan, [0.05], device="cuda", on_projections=seen.append)
+    clean, (low,) = simulate_doses(scan, [0.05], device="cpu", on_projections=lambda _, noisy: seen.append(noisy))
+    gpu_clean, (gpu_low,) = simulate_doses(
+        scan, [0.05], device="cuda", on_projections=lambda _, noisy: seen.append(noisy)
+    )
     assert all(isinstance(one.sinogram, np.ndarray) for one in seen)
     assert np.linalg.norm(gpu_low.hu - low.hu) < 0.005 * np.linalg.norm(low.hu + 1000)
     assert np.corrcoef((low.hu - clean.hu).ravel(), (gpu_low.hu - gpu_clean.hu).ravel())[0, 1] > 0.99

@@ -1,0 +1,1 @@
+"""Projections that a real scanner measured, from their files to a volume."""
