@@ -34,6 +34,7 @@ class RunOptions:
     repeats: int = 1
     folds: int | None = None
     convention: Sequence[str] = ()
+    reference: str | None = None
     data: PathArg | None = None
     test_data: PathArg | None = None
     fresh: Sequence[str] = ()
@@ -79,6 +80,11 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--test-data", type=Path, metavar="PATH", help="other scans, every one of which is a test subject"
+    )
+    parser.add_argument(
+        "--reference",
+        choices=["noise-free", "object"],
+        help="for phantoms: their noise-free FDK images (default), or the phantoms themselves",
     )
     parser.add_argument(
         "--study", metavar="NAME", **MANY, help="images, perfusion, physics, ablation, or one that a package adds"

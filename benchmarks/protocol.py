@@ -61,12 +61,13 @@ class Phantoms(Section):
 
 
 class Data(Section):
-    """How ``--data`` is used."""
+    """How ``--data`` is used, and what phantoms are scored against."""
 
     acquisition: Literal["simulate", "reduce-dose"]
     train_slices: Cap
     validation_slices: Cap
     test_slices: Cap
+    reference: Literal["noise-free", "object"] = "noise-free"  # of phantoms
     layout: Literal["mayo", "tcia", "piglet"] | None = None
     thickness_mm: Positive | None = None
     kernel: str | None = None

@@ -23,7 +23,8 @@ class Denoiser(Protocol):
     Any method may have:
 
     - ``needs``: what else the :class:`Context` should hold, among ``"neighbours"``, ``"series"``, ``"spectrum"``,
-      ``"sinogram"`` and ``"halves"``. A module can need only the first.
+      ``"sinogram"`` and ``"halves"``. A module can need ``"neighbours"``, which come as channels, or ``"sinogram"``.
+      Then its batch is the slices of one rotation, whose projections are the last argument of each of its methods.
     - ``version``, ``note``: text for its rows.
     - ``pretrained``: True if it is not to be fitted.
     - ``trained_on``, ``train_pixels``: the subjects' names and the number of pixels that it was trained on.

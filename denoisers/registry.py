@@ -24,6 +24,7 @@ class BuiltIn:
 # edit to one method would then run every other again.
 _CLASSICAL = "denoisers.methods.classical"
 _NETWORKS = "denoisers.methods.networks"
+_RECONSTRUCTION = "denoisers.methods.reconstruction"
 _TEMPORAL = "denoisers.methods.temporal"
 
 BUILT_IN: dict[str, BuiltIn] = {
@@ -54,6 +55,7 @@ BUILT_IN: dict[str, BuiltIn] = {
         "reads the noise from its input, and keeps faint lesions",
         has_general_model=True,
     ),
+    "pwls": BuiltIn(f"{_RECONSTRUCTION}.pwls", "PWLS", "iterative reconstruction from the counts, sparing edges"),
     "tips": BuiltIn(f"{_TEMPORAL}.tips", "TIPS", "bilateral filter on whole time curves"),
     "hypr": BuiltIn(f"{_TEMPORAL}.hypr", "HYPR", "each frame's coarse detail on the time average's fine detail"),
     "low-rank": BuiltIn(f"{_TEMPORAL}.low_rank", "LowRank", "truncated SVD of the time curves"),

@@ -7,12 +7,19 @@ from typing import Literal
 
 from benchmarks.data.subjects import TEST, TRAIN, Material, SliceRun, StrokeRecipe, Subject
 from benchmarks.protocol import Protocol
-from reports.results.vocabulary import INDEPENDENT_NOISE_REFERENCE, NOISE_FREE_REFERENCE, SHARED_NOISE_REFERENCE
+from reports.results.vocabulary import (
+    INDEPENDENT_NOISE_REFERENCE,
+    NOISE_FREE_REFERENCE,
+    OBJECT_REFERENCE,
+    SHARED_NOISE_REFERENCE,
+    SIMULATED_REFERENCES,
+)
 
 MAX_CASE_SLICES = 32  # of a volume that are handled at a time
 TRAINING_NEIGHBOURS = 3  # slices taken together for training, since neighbours cost nothing more to simulate
 REFERENCE_TEXTS = {
     NOISE_FREE_REFERENCE: "the noise-free pass through the same projector and kernel",
+    OBJECT_REFERENCE: "the phantom itself, averaged over each voxel",
     SHARED_NOISE_REFERENCE: "the full-dose scan, whose noise is also in the input",
     INDEPENDENT_NOISE_REFERENCE: "a full-dose scan with its own noise",
 }
@@ -41,7 +48,7 @@ class Cohort:
     @property
     def is_simulated(self) -> bool:
         """Whether its low-dose images come from the simulated scanner, and so have projections."""
-        return self.reference == NOISE_FREE_REFERENCE
+        return self.reference in SIMULATED_REFERENCES
 
     @property
     def supplied_doses(self) -> set[float]:

@@ -47,7 +47,7 @@ def prepare(out: Path, *, wanted: Preparation) -> None:
 def _write_case(out: Path, number: int, target: ScanTarget, wanted: Preparation, arm: CArm | None) -> CaseInfo:
     seed_names = [wanted.seed, wanted.subject, target.first_slice]
     scanner = Scanner(**wanted.scanner)
-    body = _body_masks(target)
+    body = np.stack([body_mask(image) for image in _on_the_grid(target)])
     region = _crop_region(body[target.scored[0]], wanted, derive_seed(*seed_names))
     if not (wanted.simulate and target.at_times):
         arm = None
@@ -67,7 +67,10 @@ def _write_case(out: Path, number: int, target: ScanTarget, wanted: Preparation,
         scanned = rotations(target.scan, scanner, grid=target.grid, device=wanted.device, resident=True)
     cropped = (replace(rotation, clean=rotation.clean.cropped(*region)) for rotation in scanned)
     frames = 1 if case.info.times_s is None else len(case.info.times_s)
-    return write_scans(case, cropped, (frames, *cropped_body.shape), seed_names, wanted.projections)
+    info = write_scans(case, cropped, (frames, *cropped_body.shape), seed_names, wanted.projections)
+    if wanted.against_object:
+        np.save(case.file(REFERENCE), _on_the_grid(target)[(None, ..., *region)])
+    return info
 
 
 def write_scans(
@@ -108,11 +111,12 @@ def _write_real_doses(
         np.save(case.file(dose), low.frames[(..., *region)])
 
 
-def _body_masks(target: ScanTarget) -> np.ndarray:
-    """The body in each slice, on the reconstruction's grid."""
+def _on_the_grid(target: ScanTarget) -> np.ndarray:
+    """The first frame, averaged over each voxel of the reconstruction."""
     height, width = target.grid or target.scan.hu.shape[-2:]
-    images = (cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA) for image in target.scan.frames[0])
-    return np.stack([body_mask(image) for image in images])
+    return np.stack(
+        [cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA) for image in target.scan.frames[0]]
+    )
 
 
 def _describe(target: ScanTarget, wanted: Preparation, body: np.ndarray, arm: CArm | None) -> CaseInfo:

@@ -26,8 +26,9 @@ def phantom_cohort(protocol: Protocol) -> Cohort:
     subjects = []
     for role in ROLES:
         subjects += [_body(protocol, role, number) for number in range(getattr(protocol.phantoms, role))]
-        subjects += [_stroke(protocol, role, number) for number in range(getattr(protocol.perfusion, role))]
-    return Cohort(protocol, tuple(subjects), PHANTOM_LAYOUT, NOISE_FREE_REFERENCE)
+        if protocol.data.reference == NOISE_FREE_REFERENCE:  # from which the perfusion study makes its standards
+            subjects += [_stroke(protocol, role, number) for number in range(getattr(protocol.perfusion, role))]
+    return Cohort(protocol, tuple(subjects), PHANTOM_LAYOUT, protocol.data.reference)
 
 
 def _body(protocol: Protocol, role: str, number: int) -> Subject:

@@ -115,6 +115,7 @@ class Preparation:
     training: bool
     doses: tuple[float, ...]  # lowest first
     simulate: bool  # whether it is scanned again, as against given more noise
+    against_object: bool  # whether the reference is the phantom itself, and not its noise-free image
     scanner: Table  # the fields of ctsim.Scanner
     c_arm: Table | None
     crop: int | Literal["none"]

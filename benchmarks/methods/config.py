@@ -52,6 +52,16 @@ class MethodConfig:
         return self.info.kind is Kind.TRAINED
 
     @property
+    def is_trained_network(self) -> bool:
+        """Whether the suite's training loop fits it."""
+        return self.info.is_network and self.is_trained
+
+    @property
+    def is_image_network(self) -> bool:
+        """Whether it is a network that runs on images alone, so that it can be timed on made-up ones."""
+        return self.info.is_network and not self.needs_projections
+
+    @property
     def needs_series(self) -> bool:
         """Whether it runs on time series alone."""
         return "series" in self.info.needs
@@ -78,7 +88,7 @@ class MethodConfig:
     def version(self) -> str:
         """Its declared version, and a digest of its code, its settings and the files that it has used so far."""
         found = self.description
-        recipe = Recipe(**self.recipe).changes() if self.info.is_network and self.is_trained else {}
+        recipe = Recipe(**self.recipe).changes() if self.is_trained_network else {}
         used = contents(self.history.read() if self.history else self.observations)
         parts = [found.definitions, found.weights, used, self.spec.attribute, found.changed_settings, recipe]
         short = digest(_as_floats(parts))[:8]

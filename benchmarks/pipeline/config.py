@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.data.conditions import Condition, make_conditions
+from benchmarks.data.subjects import Material
 from benchmarks.engine.runner import Runner
 from benchmarks.options import RunOptions
 from benchmarks.protocol import Protocol
@@ -20,7 +21,7 @@ from ctsim.support.files import PathArg
 from denoisers import registry
 from denoisers.loading.specs import Spec, parse_spec
 from reports.results.record import MachineRecord
-from reports.results.vocabulary import FLOOR_METHOD, INPUT_METHOD, MATCHED_DOSE, MIXED_DOSES
+from reports.results.vocabulary import FLOOR_METHOD, INPUT_METHOD, MATCHED_DOSE, MIXED_DOSES, OBJECT_REFERENCE
 
 MAX_REPEATS = 100
 
@@ -108,6 +109,8 @@ def _protocol(options: RunOptions) -> Protocol:
             find_study(name)
     if options.folds is not None:
         protocol = protocol.changed({"folds": options.folds})
+    if options.reference:
+        protocol = protocol.changed({"data": {"reference": options.reference}})
     if options.convention:
         conventions = sorted({*options.convention, *protocol.scoring.conventions})
         protocol = protocol.changed({"scoring": {"conventions": conventions}})
@@ -150,6 +153,11 @@ def _check_data(protocol: Protocol, studies: list[Study], data: Path | None, tes
         raise InputError(
             f"the protocol {protocol.name} needs the {protocol.data.layout} download: give its folder with --data"
         )
+    if protocol.data.reference == OBJECT_REFERENCE:
+        if data or test_data:
+            raise InputError("only phantoms can be scored against the object itself; a real scan's is not known")
+        if any(study.material is Material.SERIES for study in studies):
+            raise InputError("the perfusion study scores against the truth already, and takes no other reference")
     tested = [study for study in studies if study.has_trials]
     if test_data is not None and tested and all(study.material is None for study in tested):
         raise InputError(f"the {tested[0].name} study scans its own test objects, so it cannot test on {test_data}")

@@ -14,7 +14,7 @@ UNITS = (("days", 86400), ("h", 3600), ("min", 60))
 def networks_to_train(plan: Plan, todo: list[Job]) -> dict[str, Evaluation]:
     """For each job in ``todo`` that trains a network, by its key, an evaluation that uses the result."""
     keys = {job.key for job in todo}
-    networks = [evaluation for evaluation in plan.evaluations if evaluation.method.info.is_network]
+    networks = [evaluation for evaluation in plan.evaluations if evaluation.method.is_image_network]
     return {one.model.key: one for one in networks if one.model and one.model.key in keys}
 
 

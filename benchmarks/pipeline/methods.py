@@ -30,7 +30,7 @@ def gather_methods(config: RunConfig, runner: Runner) -> list[MethodConfig]:
 def _tell_of_unsearched(methods: list[MethodConfig], protocol: Protocol) -> None:
     """A network with no recipe of its own meets rivals whose recipes were searched."""
     for method in methods:
-        if method.info.is_network and method.is_trained and method.recipe == protocol.training.recipe:
+        if method.is_trained_network and method.recipe == protocol.training.recipe:
             log.info(
                 f"note: {method.title} trains with the plain recipe, while each built-in network got the best of five. "
                 "`python -m benchmarks.search` gives it the same search"

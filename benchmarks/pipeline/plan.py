@@ -170,7 +170,7 @@ class _Planner:
             stored_key = replace(key, condition=BASELINE) if trial.condition.is_main else key
             study = ALL_STUDIES if method.is_trained else usual_study(fitting.material).name
             self.plan.models.append(ModelPart(method.title, stored_key, fitting.doses, study, model))
-        if method.info.is_network and trial.condition.is_main and method.title not in self.plan.costs:
+        if method.is_image_network and trial.condition.is_main and method.title not in self.plan.costs:
             cost = method.job(
                 "benchmarks.methods.costs:measure_cost", "timing", 1, device=self.jobs.device, model=model
             )

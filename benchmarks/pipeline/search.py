@@ -58,7 +58,7 @@ def search(options: RunOptions, resources: Resources) -> list[Search]:
         methods = load_methods(
             [configure(unsearched, spec) for spec in config.methods], runner, config.device, config.fresh
         )
-        searches = [Search(method) for method in methods if method.info.is_network and method.is_trained]
+        searches = [Search(method) for method in methods if method.is_trained_network]
         if not searches and not runner.failures:
             raise InputError("none of the methods is a network that the suite trains")
         for candidates in ROUNDS:

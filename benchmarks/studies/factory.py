@@ -15,6 +15,7 @@ from benchmarks.runtime import file_signatures, make_job
 from ctsim.support.errors import InputError
 from ctsim.support.seeds import derive_seed
 from denoisers.recipe import Recipe
+from reports.results.vocabulary import OBJECT_REFERENCE
 
 # Rough seconds, on one core
 SECONDS_PER_TRAINING_PIXEL = 4e-6
@@ -64,6 +65,7 @@ class JobFactory:
             training=subject.role == TRAIN,
             doses=tuple(sorted(doses)),
             simulate=cohort.is_simulated,
+            against_object=cohort.reference == OBJECT_REFERENCE,
             scanner=protocol.perfusion.scanner if subject.is_series else protocol.scanner,
             c_arm=protocol.perfusion.c_arm if subject.is_series else None,
             crop=cohort.crop(subject),

@@ -16,7 +16,7 @@ from denoisers.interface import Budget, Context, Example, NetworkWrapper, window
 from denoisers.loading.weights import load_weights, save_weights
 from denoisers.methods.networks.layers import Network
 from denoisers.randomness import seeded
-from denoisers.training.loop import TrainingRecord, infer, score_image, train
+from denoisers.training.loop import TrainingRecord, infer, infer_rotation, score_image, train
 
 WEIGHTS_FILE = "weights.safetensors"
 RECORD_FILE = "training.json"
@@ -43,8 +43,11 @@ class NetworkMethod(NetworkWrapper):
         for name in DECLARED_BY_MODULE:
             if hasattr(self.network, name):
                 setattr(self, name, getattr(self.network, name))
-        if set(getattr(self, "needs", ())) - {"neighbours"}:
-            raise InputError("a module can need only 'neighbours'; for more, write an object with denoise(hu, context)")
+        needs = getattr(self, "needs", ())
+        if ({needs} if isinstance(needs, str) else set(needs)) not in (set(), {"neighbours"}, {"sinogram"}):
+            raise InputError(
+                "a module can need 'neighbours' or 'sinogram'; for more, write an object with denoise(hu, context)"
+            )
 
         weights = weights or _own_weights(self.network)
         if weights:
@@ -76,6 +79,8 @@ class NetworkMethod(NetworkWrapper):
             self._prepared = {device: _on_device(_for_inference(self.network), device)}
         channels = hu[None] if context.neighbours is None else context.neighbours
         with seeded(context.seed):
+            if context.projections:
+                return infer_rotation(self._prepared[device], context.projections, context.slice, device)
             return infer(self._prepared[device], channels, device)
 
     def save(self, folder: Path) -> None:

@@ -1,9 +1,9 @@
 """The one training loop."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -18,6 +18,10 @@ from denoisers.training.checkpoints import Checkpoint
 from denoisers.training.losses import weighted_mean
 from denoisers.training.patches import Patches
 from denoisers.training.randomised import RandomisedPatches
+from denoisers.training.rotations import Rotations
+
+if TYPE_CHECKING:
+    from ctsim.projections import Projections
 
 VALIDATE_AT = (0.5, 0.8, 1.0)  # shares of the budget
 VALIDATION_SHARE = 1 / 24  # of the budget, in pixels, at each
@@ -96,10 +100,16 @@ class Trainer:
         self.recipe = Recipe(**budget.recipe)
         if isinstance(network, Network):
             network.weighted = self.recipe.weighted
-        self.patches = _patches_for(network, examples, self.recipe)
-        patch_pixels = self.patches.size**2
-        self.batch_size = max(1, round(self.recipe.batch_pixels / patch_pixels))
-        self.step_pixels = self.batch_size * patch_pixels
+        self._draw: Callable[[np.random.Generator], tuple[Any, ...]]  # images, references, and any projections
+        if _needs(network, "sinogram"):
+            rotations = Rotations(examples)
+            self._draw = rotations.draw
+            self.step_pixels = rotations.pixels
+        else:
+            patches = _patches_for(network, examples, self.recipe)
+            batch_size = max(1, round(self.recipe.batch_pixels / patches.size**2))
+            self._draw = functools.partial(patches.batch, count=batch_size)
+            self.step_pixels = batch_size * patches.size**2
         sizes = [low_dose.size for example in examples for low_dose, _ in example.pairs()]
         pixels = self.recipe.pixels(budget.pixels, images=len(sizes), image_pixels=float(np.mean(sizes)))
         self.steps = max(1, pixels // self.step_pixels)
@@ -110,14 +120,14 @@ class Trainer:
         """Learn from one batch, and return its loss."""
         seed = derive_seed(self.seed, number)
         torch.manual_seed(seed)
-        low_dose, reference = self.patches.batch(np.random.default_rng(seed), self.batch_size)
+        low_dose, reference, *projections = self._draw(np.random.default_rng(seed))
         x = as_input(low_dose, self.device)
         target = as_input(reference, self.device)
         self._set_learning_rates(number)
         steps = [functools.partial(self._descend, optimiser) for optimiser in self.optimisers]
         if hasattr(self.network, "training_step"):
-            return self.network.training_step(x, target, steps).detach()
-        loss = self._loss(x, target)
+            return self.network.training_step(x, target, steps, *projections).detach()
+        loss = self._loss(x, target, *projections)
         steps[0](loss)
         return loss.detach()
 
@@ -130,10 +140,10 @@ class Trainer:
         for group, peak_rate in zip(self._parameter_groups(), self._peak_rates, strict=True):
             group["lr"] = peak_rate * factor
 
-    def _loss(self, x: Tensor, target: Tensor) -> Tensor:
+    def _loss(self, x: Tensor, target: Tensor, *projections: "Projections") -> Tensor:
         if hasattr(self.network, "loss"):
-            return self.network.loss(x, target)
-        output = self.network(x)
+            return self.network.loss(x, target, *projections)
+        output = self.network(x, *projections)
         if output.shape != target.shape:
             raise InputError(f"shape: the module returned {tuple(output.shape)} for patches of {tuple(x.shape)}")
         if self.recipe.weighted:
@@ -149,17 +159,16 @@ class Trainer:
         optimiser.step()
 
 
-def _sees_neighbours(network: nn.Module) -> bool:
-    return "neighbours" in getattr(network, "needs", ())
+def _needs(network: nn.Module, need: str) -> bool:
+    return need in getattr(network, "needs", ())
 
 
 def _patches_for(network: nn.Module, examples: Sequence[Example], recipe: Recipe) -> Patches:
     size = max(recipe.patch, getattr(network, "patch", 0))
+    neighbours = _needs(network, "neighbours")
     if recipe.randomised or getattr(network, "randomised", False):
-        return RandomisedPatches(
-            examples, size, recipe.synthetic_share, _sees_neighbours(network), recipe.augment, recipe.vessels
-        )
-    return Patches(examples, size, _sees_neighbours(network), recipe.augment, recipe.vessels)
+        return RandomisedPatches(examples, size, recipe.synthetic_share, neighbours, recipe.augment, recipe.vessels)
+    return Patches(examples, size, neighbours, recipe.augment, recipe.vessels)
 
 
 def _optimisers_for(network: Any, recipe: Recipe) -> list[torch.optim.Optimizer]:
@@ -218,11 +227,14 @@ def _validate(network: nn.Module, images: list[tuple[Example, int, int]], device
 
 def score_image(network: nn.Module, example: Example, frame: int, z: int, device: str) -> float:
     """The PSNR of a network's output for one of an example's images."""
-    if _sees_neighbours(network):
-        channels = example.neighbours(frame, z)
+    if _needs(network, "sinogram"):
+        assert example.projections
+        image = infer_rotation(network, *example.projections(frame, z), device)
+    elif _needs(network, "neighbours"):
+        image = infer(network, example.neighbours(frame, z), device)
     else:
-        channels = example.low_dose[frame, z : z + 1]
-    return window_psnr(infer(network, channels, device), example.reference[frame, z], example.window)
+        image = infer(network, example.low_dose[frame, z : z + 1], device)
+    return window_psnr(image, example.reference[frame, z], example.window)
 
 
 def as_input(hu: np.ndarray, device: str) -> Tensor:
@@ -234,9 +246,18 @@ def as_input(hu: np.ndarray, device: str) -> Tensor:
 
 def infer(network: nn.Module, hu: np.ndarray, device: str) -> np.ndarray:
     """Denoise one ``(C, H, W)`` image in HU."""
+    return _run(network, hu[None], device)[0]
+
+
+def infer_rotation(network: nn.Module, projections: "Projections", index: int, device: str) -> np.ndarray:
+    """One slice in HU, from a module that takes a whole rotation's images with their projections."""
+    return _run(network, projections.reconstruct()[:, None], device, projections)[index]
+
+
+def _run(network: nn.Module, hu: np.ndarray, device: str, *projections: "Projections") -> np.ndarray:
     with torch.inference_mode():
-        output = network(as_input(hu[None], device))
-    if not isinstance(output, Tensor) or output.shape[:2] != (1, 1):
+        output = network(as_input(hu, device), *projections)
+    if not isinstance(output, Tensor) or output.shape[:2] != (len(hu), 1):
         found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
         raise InputError(f"shape: the module returned {found}, where (N, 1, H, W) is expected")
-    return (output[0, 0].float() * HU_PER_UNIT).cpu().numpy()
+    return (output[:, 0].float() * HU_PER_UNIT).cpu().numpy()

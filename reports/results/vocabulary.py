@@ -45,8 +45,10 @@ PIGLET_LAYOUT = "piglet"
 
 # In `run.json`: how the reference's noise relates to the input's
 NOISE_FREE_REFERENCE = "noise-free"
+OBJECT_REFERENCE = "object"
 SHARED_NOISE_REFERENCE = "shared"
 INDEPENDENT_NOISE_REFERENCE = "independent"
+SIMULATED_REFERENCES = (NOISE_FREE_REFERENCE, OBJECT_REFERENCE)
 
 # In `run.json` and in the column `study`: the suite's own studies
 IMAGES_STUDY = "images"

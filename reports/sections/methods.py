@@ -6,7 +6,7 @@ from reports.results.entries import data_note, percent
 from reports.results.format import Results
 from reports.results.record import DataRecord, RunRecord, ScannerView
 from reports.results.schema import IMAGE_METRICS, PHYSICS, SCORES
-from reports.results.vocabulary import NOISE_FREE_REFERENCE, PHANTOM_LAYOUT, PIGLET_LAYOUT, SHARED_NOISE_REFERENCE
+from reports.results.vocabulary import PHANTOM_LAYOUT, PIGLET_LAYOUT, SHARED_NOISE_REFERENCE, SIMULATED_REFERENCES
 from reports.sections.base import Experiment, Report, Section
 from reports.stats.estimates import MIN_SUBJECTS
 
@@ -51,7 +51,7 @@ def methods_paragraph(report: Report, sections: Sequence[Section]) -> str:
         f"We used lowdose-ct-suite {record.versions['lowdose-ct-suite']} with the protocol {record.protocol.name} "
         f"(fingerprint {record.fingerprint}), with {_split_words(record, experiment)}."
     ]
-    if record.data.reference == NOISE_FREE_REFERENCE:
+    if record.data.reference in SIMULATED_REFERENCES:
         sentences.append(_simulation_sentence(experiment.scanner, doses))
         sentences.append(limits(record, sections))
     else:

@@ -30,7 +30,9 @@ class _Trial:
         example = case.example(dose, device)
         reference = np.array(whole[:, z : z + 1])
         low_dose = np.array(example.low_dose[:, z : z + 1])
-        self.example = replace(example, low_dose=low_dose, reference=reference, slices=(0,), projections=None)
+        source = example.projections
+        projections = (lambda frame, _: source(frame, z)) if source else None
+        self.example = replace(example, low_dose=low_dose, reference=reference, slices=(0,), projections=projections)
         self._landmarks = series.analyse(reference, series.svd).landmarks
         self._references = {
             estimator: as_reference(series.analyse(reference, estimator, landmarks=self._landmarks))
