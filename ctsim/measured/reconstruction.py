@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ctsim.geometry import ConeBeam, Shape
+from ctsim.geometry import ConeBeam, Shape, centres
 from ctsim.io.formats import has_suffix
 from ctsim.iterative.pwls import Settings, pwls, solve_rotation
 from ctsim.iterative.weights import estimated_weights
@@ -80,6 +80,7 @@ def reconstruct_measured(
         else:
             mu = _by_fdk(readings, beam, grid, spacing, request, central)
     _warn_of_another_geometry(path, central, beam)
+    _treat_unmeasured(mu, spacing, beam, is_wanted=bool(geometry.shape and geometry.spacing_mm))
     return Volume(mu, spacing, beam.field_radius_mm, geometry.water_per_mm)
 
 
@@ -91,7 +92,7 @@ def _by_fdk(
     if share := truncated_share(readings.sample, beam):
         log.warning(
             f"note: the projections are truncated: the object is wider than the detector in {share:.0%} of the views. "
-            "Rows were extended, so values near the field's rim and beyond it are a guess"
+            "Rows were extended, so values near the field's rim are a guess"
         )
         extension = Extension(readings.sample, beam)
     kernel = Kernel(request.kernel or "ramp", request.cutoff_per_mm)
@@ -121,6 +122,19 @@ def _by_pwls(
     weights = estimated_weights(sinogram, readings.relative_beam)
     options = vars(request.iterative)
     return pwls(sinogram, beam, grid, spacing_mm, weights=weights, **options, device=request.device, progress=True)
+
+
+def _treat_unmeasured(mu: np.ndarray, spacing_mm: Spacing, beam: ConeBeam, is_wanted: bool) -> None:
+    """Outside the field, FDK gives values that mean nothing. They become air, unless the user laid out that grid."""
+    radii_mm = np.hypot(centres(mu.shape[1], spacing_mm[1])[:, None], centres(mu.shape[2], spacing_mm[2]))
+    is_outside = radii_mm > beam.field_radius_mm
+    if not is_wanted:
+        mu[:, is_outside] = 0
+    elif is_outside.any():
+        log.warning(
+            f"note: {is_outside.mean():.0%} of the grid lies outside the field, which is "
+            f"{2 * beam.field_radius_mm:.4g} mm wide. Values there are not measurements"
+        )
 
 
 def _centred(central: np.ndarray, beam: ConeBeam) -> ConeBeam:

@@ -28,6 +28,7 @@ ON_STILL_IMAGES = {
     "ncs-unet": 27.417,
     "dfcnn": 26.963,
     "noise-aware": 29.268,
+    "pwls": 29.57,
 }
 ON_SERIES = {"tips": 27.529, "hypr": 25.369, "low-rank": 21.821}
 TOLERANCE_DB = 0.05  # for other processors' rounding

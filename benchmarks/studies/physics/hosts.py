@@ -162,7 +162,13 @@ def bodies(wanted: WantedObjects) -> Iterator[Body]:
     for number in itertools.count(1):
         seed = derive_seed(wanted.seed, PHYSICS_STUDY, number)
         phantom = make_phantom(
-            "abdomen", seed, size=PAINTED, slices=SLICES, thickness_mm=THICKNESS_MM, scale=1.0, lesions=False
+            "abdomen",
+            seed,
+            size=PAINTED,
+            slices=SLICES,
+            thickness_mm=THICKNESS_MM,
+            scale=wanted.body_scale,
+            lesions=False,
         )
         name = f"abdomen-{number}"
         yield Body(name, name, SimulatedHost(phantom.scan, scanner, (GRID, GRID), wanted.device))

@@ -61,6 +61,7 @@ def scanned_objects(cohort: Cohort, subjects: Sequence[Subject], dose: float, de
         realisations=protocol.physics_realisations,
         detection=protocol.detection,
         real=tuple(_real_slices(cohort, subject) for subject in subjects if not subject.phantom),
+        body_scale=protocol.phantoms.scale or 1.0,
         simulate=cohort.is_simulated,
         seed=protocol.seed,
         projections=projections,

@@ -26,6 +26,7 @@ class WantedObjects:
     realisations: int
     detection: Detection
     real: tuple[RealSlices, ...]  # if there are none, lesions go into abdomen phantoms
+    body_scale: float  # of those phantoms, against an average adult
     simulate: bool  # whether real slices are scanned again, as against given more noise
     seed: str
     projections: bool  # whether to store them too

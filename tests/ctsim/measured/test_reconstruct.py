@@ -50,7 +50,9 @@ def reconstruct(source, *options, geometry="views = 120", base=GEOMETRY):
 
 @pytest.fixture(scope="module")
 def expected():
-    return ctsim.fdk(line_integrals().transpose(1, 0, 2), BEAM, (12, 94, 94), (1.2, 1.2, 1.2))
+    mu = ctsim.fdk(line_integrals().transpose(1, 0, 2), BEAM, (12, 94, 94), (1.2, 1.2, 1.2))
+    is_in_the_field = 1.2 * np.hypot(*np.indices((94, 94)) - 46.5) <= 300 * np.sin(np.arctan(96 / 500))
+    return mu * is_in_the_field
 
 
 def as_folder(values, name="views", skip=None):

@@ -152,7 +152,9 @@ def test_astras_adjoint_is_near_the_exact_one(planar):
     mu = lumpy((30, 61, 70))
     scene = (beam, mu.shape, (1.3, 1.1, 0.9))
     exact, astra = (ctsim.operator(*scene, planar=planar, device=one) for one in ("cpu", "cuda"))
-    assert relative_rms(astra.T(exact(mu)), exact.T(exact(mu))) < 0.02
+    sinogram = exact(mu)
+    assert relative_rms(astra.T(sinogram), exact.T(sinogram)) < 0.04  # the exact one has the rays' own ripple
+    assert np.vdot(mu, astra.T(sinogram)) == pytest.approx(np.vdot(sinogram, sinogram), rel=0.01)
     exact, astra = (fdk_operator(*scene, Kernel("hann"), planar=planar, device=one) for one in ("cpu", "cuda"))
     assert relative_rms(astra(exact.T(mu)), exact(exact.T(mu))) < 0.01
     assert relative_rms(astra.T(mu), exact.T(mu)) < 0.1

@@ -3,15 +3,19 @@
 This checks our filter, noise and transfers. Only the tests marked ``gpu`` check ASTRA and CUDA.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from ctsim import ConeBeam, Scanner
 from ctsim.operators import backends, cpu
-from ctsim.operators.filters import RampFilter
+from ctsim.operators.filters import Kernel, RampFilter
+from ctsim.operators.interface import fdk_operator, operator
 from ctsim.phantoms import make_phantom
 from ctsim.simulation import simulate_doses
+from tests.ctsim.operators.test_operators import BEAM, lumpy, relative_rms
 
 astra = pytest.importorskip("astra")
 
@@ -67,6 +71,23 @@ def test_only_images_leave_the_device_and_they_are_the_cpus(monkeypatch, slices)
     assert np.std(gpu_low.hu - low.hu) < 0.01 * np.std(low.hu - clean.hu)
 
 
+@pytest.mark.parametrize("planar", [False, True])
+def test_its_transposes_are_near_the_cpus(monkeypatch, planar):
+    from ctsim.operators import gpu
+
+    monkeypatch.setattr(backends, "_why_no_gpu", lambda: None)
+    monkeypatch.setattr(gpu, "_apply", on_the_cpu)
+    monkeypatch.setattr(gpu, "to_device", torch.as_tensor)
+    mu = lumpy((30, 61, 70))
+    scene = (replace(BEAM, detector_offset_mm=(3.1, -8)), mu.shape, (1.3, 1.1, 0.9))
+    exact, ours = (operator(*scene, planar=planar, device=one) for one in ("cpu", "cuda"))
+    sinogram = exact(mu)
+    assert relative_rms(ours.T(sinogram), exact.T(sinogram)) < 0.04  # the exact one has the rays' own ripple
+    assert np.vdot(mu, ours.T(sinogram)) == pytest.approx(np.vdot(sinogram, sinogram), rel=0.002)
+    exact, ours = (fdk_operator(*scene, Kernel("hann"), planar=planar, device=one) for one in ("cpu", "cuda"))
+    assert relative_rms(ours.T(mu), exact.T(mu)) < 0.1
+
+
 def test_astra_is_given_the_grid_and_the_cone_in_its_own_terms():
     from ctsim.operators import gpu
 
@@ -82,3 +103,5 @@ def test_astra_is_given_the_grid_and_the_cone_in_its_own_terms():
     assert (cone["DetectorRowCount"], cone["DetectorColCount"]) == (6, 9)
     assert (cone["DetectorSpacingY"], cone["DetectorSpacingX"]) == (2, 1)
     assert (cone["DistanceOriginSource"], cone["DistanceOriginDetector"]) == (300, 200)
+    moved = gpu._astra_cone(replace(beam, detector_offset_mm=(5, -7)))
+    np.testing.assert_allclose(moved["Vectors"][0, :6], (0, -300, 0, -7, 200, 5))
