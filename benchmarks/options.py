@@ -3,11 +3,13 @@
 import argparse
 import dataclasses
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ctsim.support import cli
+from ctsim.support.errors import parse_dose
 from ctsim.support.files import PathArg
 
 if TYPE_CHECKING:
@@ -35,6 +37,9 @@ class RunOptions:
     folds: int | None = None
     convention: Sequence[str] = ()
     reference: str | None = None
+    keep: str | float | None = None
+    split: str = "test"
+    test: str | None = None
     data: PathArg | None = None
     test_data: PathArg | None = None
     fresh: Sequence[str] = ()
@@ -91,8 +96,20 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_rank_by(parser: argparse.ArgumentParser) -> None:
-    """Add the option that says which score decides the ranking."""
+def add_ranking(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say how methods are scored and ranked."""
+    parser.add_argument(
+        "--split",
+        choices=["test", "validation"],
+        help="validation ranks candidates and leaves the test subjects unseen",
+    )
+    parser.add_argument(
+        "--keep",
+        type=_tuned_or_share,
+        metavar="tuned|SHARE",
+        help="the share of the removed noise to put back (default: tuned if the reference shares noise, else 0)",
+    )
+    parser.add_argument("--test", choices=["t", "wilcoxon"], help="how pairs are compared (default: t)")
     parser.add_argument(
         "--rank-by",
         metavar="COLUMN",
@@ -125,6 +142,15 @@ def add_resources(parser: argparse.ArgumentParser, timeout_s: float = 300) -> No
         metavar="SECONDS",
         help=f"for a method on one image (default {timeout_s:g})",
     )
+
+
+def _tuned_or_share(text: str) -> str | float:
+    if text.lower() == "tuned":
+        return "tuned"
+    with suppress(ValueError):
+        if 0 <= parse_dose(text) <= 1:
+            return parse_dose(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is neither tuned nor a share from 0 to 1")
 
 
 def _positive(text: str) -> int:

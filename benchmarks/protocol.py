@@ -84,6 +84,7 @@ class Scoring(Section):
     perfusion_window: Window
     lung_window: Window
     conventions: list[Literal[CONVENTIONS]]  # type: ignore[valid-type]
+    keep: Literal["tuned"] | Annotated[float, Field(ge=0, le=1)] = "tuned"  # the share of the removed noise put back
 
 
 class Training(Section):

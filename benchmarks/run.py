@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.options import MANY, Resources, RunOptions, add_data, add_rank_by, add_resources, from_arguments
+from benchmarks.options import MANY, Resources, RunOptions, add_data, add_ranking, add_resources, from_arguments
 from ctsim.support import cli
 
 
@@ -21,7 +21,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument(
         "--metrics", metavar="FILE.py:OBJECT", **MANY, help="further scores: functions of an image and its reference"
     )
-    add_rank_by(parser)
+    add_ranking(parser)
     parser.add_argument(
         "--train-dose", metavar="DOSE", **MANY, help="mixed (default), matched, or fractions of full dose"
     )

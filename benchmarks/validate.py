@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.options import Resources, RunOptions, add_data, add_rank_by, add_resources, from_arguments
+from benchmarks.options import Resources, RunOptions, add_data, add_ranking, add_resources, from_arguments
 from ctsim.support import cli
 
 
@@ -19,7 +19,7 @@ def main(arguments: list[str] | None = None) -> int:
         "--weights", type=Path, metavar="FILE", help="safetensors or a state dict, for a module that is already trained"
     )
     add_data(parser)
-    add_rank_by(parser)
+    add_ranking(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: results/PROTOCOL-FINGERPRINT-LABEL")
     parser.add_argument("--fresh", action="store_true", help="run the method again, whatever is in the cache")
     add_resources(parser, timeout_s=60)

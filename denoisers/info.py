@@ -43,6 +43,8 @@ class MethodInfo:
     uses_training: bool = True  # False if fitting reads the validation subjects only
     pretrained: bool = False
     randomised: bool = False  # trained on randomised noise
+    has_own_optimisers: bool = False
+    patch: int | None = None  # the least side of its training patches
     slowness: float = 1.0  # a factor on the estimated cost of its jobs
     version: str | None = None
     note: str | None = None
@@ -55,17 +57,19 @@ class MethodInfo:
     controls: tuple[Variant, ...] = ()
 
 
-def declared_info(method: object, *, kind: Kind, needs: tuple[str, ...], is_network: bool) -> MethodInfo:
+def declared_info(method: object, *, kind: Kind, needs: tuple[str, ...], network: object | None) -> MethodInfo:
     """Read a method's optional attributes. One of a type that makes no sense counts as not declared."""
     slowness = _number(getattr(method, "slowness", None))
     parameter_count = _number(getattr(method, "parameter_count", None))
     return MethodInfo(
         kind=kind,
         needs=needs,
-        is_network=is_network,
+        is_network=network is not None,
         uses_training=bool(getattr(method, "uses_training", True)),
         pretrained=bool(getattr(method, "pretrained", False)),
         randomised=bool(_plain(getattr(method, "randomised", None))),
+        has_own_optimisers=hasattr(network, "optimisers"),
+        patch=patch if isinstance(patch := getattr(network, "patch", None), int) else None,
         slowness=1.0 if slowness is None else float(slowness),
         version=_text(getattr(method, "version", None)),
         note=_text(getattr(method, "note", None)) or None,

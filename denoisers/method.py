@@ -86,7 +86,7 @@ class Method:
             kind = Kind.TUNED
         else:
             kind = Kind.TRAINED
-        return declared_info(self.target, kind=kind, needs=self.needs, is_network=self.network is not None)
+        return declared_info(self.target, kind=kind, needs=self.needs, network=self.network)
 
     def denoise(self, hu: np.ndarray, context: Context) -> Any:
         """Whatever the method returns for one ``(y, x)`` image of HU. :func:`denoisers.apply` also checks it."""

@@ -16,12 +16,14 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="default: DIR itself, or results/merged-FINGERPRINT for several"
     )
+    parser.add_argument("--rank-by", metavar="COLUMN", help="rank and test by another score than the run did")
+    parser.add_argument("--test", choices=["t", "wilcoxon"], help="compare pairs by another test than the run did")
     options = parser.parse_args(arguments)
 
     from reports.rebuild import rebuild
     from reports.results.folder import PAGE_FILE, SUMMARY_FILE
 
-    out = rebuild(options.folders, options.out)
+    out = rebuild(options.folders, options.out, options.rank_by, options.test)
     print((out / SUMMARY_FILE).read_text(encoding="utf-8"))
     print(f"Open {out / PAGE_FILE}")
 

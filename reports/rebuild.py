@@ -1,6 +1,7 @@
 """The work of ``python -m reports``: a report from results folders alone."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from ctsim.support.files import file_digest
@@ -9,13 +10,18 @@ from ctsim.support.seeds import digest
 from reports.build import build_report
 from reports.results.folder import RUN_FILE, owned, publish
 from reports.results.format import Results, merge, read_results, write_numbers
+from reports.results.metrics import find_criterion
 from reports.results.samples import read_samples, save_sample
 from reports.results.vocabulary import IMAGE_SAMPLES, MAP_SAMPLES
 
 
-def rebuild(folders: list[Path], out: Path | None) -> Path:
+def rebuild(folders: list[Path], out: Path | None, rank_by: str | None = None, test: str | None = None) -> Path:
     """Report one folder, by default in place, or merge several into a new one. Returns where the report is."""
     results = merge([read_results(folder) for folder in folders])
+    if rank_by:
+        find_criterion(rank_by, results.record.metrics)  # which refuses an unknown one
+    asked = {"rank_by": rank_by or results.record.rank_by, "test": test or results.record.test}
+    results = replace(results, record=results.record.model_copy(update=asked))
     destination = out or _default_destination(results)
     check_folder(destination)
     if len(folders) == 1 and destination.resolve() == folders[0].resolve():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from benchmarks.data.index import THUMBNAILS_FILE, DatasetIndex
 from benchmarks.data.inputs import inputs_of
 from benchmarks.data.overlap import check_apart
 from benchmarks.data.split import folds, phantom_cohort, real_cohort
-from benchmarks.data.subjects import ROLES, TEST, Material, Subject
+from benchmarks.data.subjects import ROLES, TEST, VALIDATION, Material, Subject
 from benchmarks.engine.runner import Runner
 from benchmarks.protocol import Protocol
 from benchmarks.runtime import file_signatures, make_job
@@ -97,6 +97,18 @@ def make_conditions(
         if found:
             log.info(_describe(found, split))
     return conditions
+
+
+def on_validation(condition: Condition) -> Condition:
+    """The same training, scored on its validation subjects.
+
+    They get other noise than methods were tuned on, and the physics study gets other bodies than in a test.
+    """
+    cohort = condition.test
+    subjects = [subject for subject in cohort.subjects if subject.role != TEST]
+    subjects = [replace(subject, role=TEST) if subject.role == VALIDATION else subject for subject in subjects]
+    protocol = cohort.protocol.changed({"seed": f"{cohort.protocol.seed} {VALIDATION}"})
+    return replace(condition, test=replace(cohort, protocol=protocol, subjects=tuple(subjects)))
 
 
 def _cohort(protocol: Protocol, source: _Source | None) -> Cohort:

@@ -42,7 +42,7 @@ def identity(conditions: list[Condition]) -> dict[str, Any]:
         "reference": cohorts[0].reference,
         "scanner": protocol.scanner,
         "perfusion": perfusion,
-        "scoring": protocol.scoring.model_dump(mode="json", exclude={"conventions"}),
+        "scoring": protocol.scoring.model_dump(mode="json", exclude={"conventions"}, exclude_defaults=True),
         "physics realisations": protocol.physics_realisations,
         "detection": protocol.detection.model_dump(mode="json"),
         "shifts": {name: shift.test for name, shift in protocol.shifts.items()},

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.data.conditions import Condition, make_conditions
+from benchmarks.data.conditions import Condition, make_conditions, on_validation
 from benchmarks.data.subjects import Material
 from benchmarks.engine.runner import Runner
 from benchmarks.options import RunOptions
@@ -21,7 +21,14 @@ from ctsim.support.files import PathArg
 from denoisers import registry
 from denoisers.loading.specs import Spec, parse_spec
 from reports.results.record import MachineRecord
-from reports.results.vocabulary import FLOOR_METHOD, INPUT_METHOD, MATCHED_DOSE, MIXED_DOSES, OBJECT_REFERENCE
+from reports.results.vocabulary import (
+    FLOOR_METHOD,
+    INPUT_METHOD,
+    MATCHED_DOSE,
+    MIXED_DOSES,
+    OBJECT_REFERENCE,
+    VALIDATION_SPLIT,
+)
 
 MAX_REPEATS = 100
 
@@ -39,6 +46,8 @@ class RunConfig:
     studies: tuple[Study, ...]  # those asked for; none means the protocol's, as far as the data supports them
     metrics: tuple[Spec, ...]
     rank_by: str | None
+    test: str | None
+    on_validation: bool  # whether the validation subjects are scored in place of the test subjects
     train_doses: tuple[TrainDose, ...]
     shifts: tuple[str, ...]
     repeats: int
@@ -60,7 +69,8 @@ class RunConfig:
 
     def conditions(self, runner: Runner) -> list[Condition]:
         """Survey and split the data."""
-        return make_conditions(self.protocol, runner, data=self.data, test_data=self.test_data, shifts=self.shifts)
+        made = make_conditions(self.protocol, runner, data=self.data, test_data=self.test_data, shifts=self.shifts)
+        return [on_validation(condition) for condition in made] if self.on_validation else made
 
     def job_factory(self) -> JobFactory:
         """A factory for this run's jobs."""
@@ -79,6 +89,8 @@ def make_config(options: RunOptions) -> RunConfig:
             raise unknown("shift", name, protocol.shifts)
     if not 1 <= options.repeats <= MAX_REPEATS:
         raise InputError(f"repeats must be from 1 to {MAX_REPEATS}, not {options.repeats}")
+    if options.split == VALIDATION_SPLIT and (options.test_data or protocol.folds > 1):
+        raise InputError("--split validation cannot be combined with --test-data or folds, which test every subject")
     data = _existing(options.data)
     test_data = _existing(options.test_data)
     _check_data(protocol, studies, data, options.test_data)
@@ -92,6 +104,8 @@ def make_config(options: RunOptions) -> RunConfig:
         studies=tuple(studies),
         metrics=tuple(_metric(name) for name in dict.fromkeys(options.metrics)),
         rank_by=options.rank_by,
+        test=options.test,
+        on_validation=options.split == VALIDATION_SPLIT,
         train_doses=tuple(dict.fromkeys(train_doses)),
         shifts=tuple(dict.fromkeys(options.shift)),
         repeats=options.repeats,
@@ -111,6 +125,8 @@ def _protocol(options: RunOptions) -> Protocol:
         protocol = protocol.changed({"folds": options.folds})
     if options.reference:
         protocol = protocol.changed({"data": {"reference": options.reference}})
+    if options.keep is not None:
+        protocol = protocol.changed({"scoring": {"keep": options.keep}})
     if options.convention:
         conventions = sorted({*options.convention, *protocol.scoring.conventions})
         protocol = protocol.changed({"scoring": {"conventions": conventions}})

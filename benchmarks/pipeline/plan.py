@@ -10,7 +10,7 @@ from benchmarks.exchange.names import item_prefix, slug
 from benchmarks.methods.config import MethodConfig
 from benchmarks.pipeline.config import RunConfig, TrainDose
 from benchmarks.pipeline.contents import ModelPart
-from benchmarks.pipeline.row_setup import row_setup
+from benchmarks.pipeline.row_setup import learned_subjects, row_setup
 from benchmarks.studies.base import Evaluation, Study, Trial
 from benchmarks.studies.factory import Fitting, JobFactory
 from benchmarks.studies.registry import find_study, usual_study
@@ -49,6 +49,7 @@ class Plan:
     costs: dict[str, ResultPart[Job]] = field(default_factory=dict)  # by the network's title
     models: list[ModelPart[Job]] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
+    learned_from: set[tuple[str, Material, str]] = field(default_factory=set)  # role, kind and name, for the main test
 
 
 def studies_to_run(config: RunConfig, main: Condition) -> list[Study]:
@@ -166,6 +167,9 @@ class _Planner:
         evaluation = Evaluation(trial=trial, method=method, model=model, key=key, setup=setup)
         self.plan.evaluations.append(evaluation)
         self.plan.results += [(trial.study, part) for part in trial.study.plan(evaluation)]
+        if model and trial.condition.is_main:
+            subjects = learned_subjects(method, fitting, self.jobs)
+            self.plan.learned_from |= {(subject.role, subject.material, subject.name) for subject in subjects}
         if model:
             stored_key = replace(key, condition=BASELINE) if trial.condition.is_main else key
             study = ALL_STUDIES if method.is_trained else usual_study(fitting.material).name

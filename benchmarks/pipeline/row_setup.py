@@ -55,7 +55,7 @@ def _training_here(method: MethodConfig, fitting: Fitting, follows_test_dose: bo
     doses = None if follows_test_dose else sorted(fitting.doses)
     if follows_test_dose:
         fitting = replace(fitting, doses=tuple(sorted({*cohort.protocol.doses, *cohort.supplied_doses})))
-    subjects = _learned_subjects(method, fitting, jobs)
+    subjects = learned_subjects(method, fitting, jobs)
     materials = {subject.material for subject in subjects}
     learned = sorted((subject.role, subject_digest(cohort, subject)) for subject in subjects)
     identity = digest(learned, _physics_of(fitting, doses, materials))[:8]
@@ -72,7 +72,8 @@ def _training_here(method: MethodConfig, fitting: Fitting, follows_test_dose: bo
     return _Training(f"{source} ({count} at {level} dose) {identity}", pixels, tuple(remarks))
 
 
-def _learned_subjects(method: MethodConfig, fitting: Fitting, jobs: JobFactory) -> list[Subject]:
+def learned_subjects(method: MethodConfig, fitting: Fitting, jobs: JobFactory) -> list[Subject]:
+    """Those on which a method is trained, tuned or selected."""
     roles = (TRAIN, VALIDATION) if method.info.uses_training else (VALIDATION,)
     subjects = {}
     for role in roles:

@@ -172,7 +172,9 @@ class Run:
         rows = sorted(digest(part.labels()) for part in self.contents().rows)
         methods = sorted(method.code for method in self.methods)
         checked_input = sorted(job.key for job in with_inputs([self.final_job()]) if job.is_check)
-        asked = self.record.model_dump(mode="json", include={"protocol", "fingerprint", "device", "studies", "rank_by"})
+        asked = self.record.model_dump(
+            mode="json", include={"protocol", "fingerprint", "device", "studies", "rank_by", "test"}
+        )
         return digest(asked, as_json(self.config.metrics), rows, methods, checked_input)
 
     def _warn_of_changes(self) -> None:

@@ -66,7 +66,7 @@ class Evaluation:
     def images(self, subject: Subject) -> MethodImages[Job]:
         """The method's images of a test subject, to be passed to a job that measures them."""
         prepared = self.trial.prepared(subject, self.method.needs_projections)
-        keep = self._keep(subject.material)
+        keep = self.keep(subject.material)
         return MethodImages(prepared, self.denoised(prepared, subject.name), self.trial.dose, keep)
 
     def job(self, function: str, verb: str, *, cost: float = 0.2, **arguments: Any) -> Job:
@@ -98,12 +98,16 @@ class Evaluation:
         title = f"adding metrics for {self.method.title}"
         return make_job("benchmarks.studies.added_metrics:add", arguments, title, reusable=False)
 
-    def _keep(self, material: Material) -> Job | float:
-        """Where the reference shares the input's noise, the share to put back is tuned on validation subjects."""
+    def keep(self, material: Material) -> Job | float:
+        """The share of the removed noise to put back. Unless stated, it is tuned where the reference shares noise."""
         trial = self.trial
         learning = trial.condition.train
         spec = self.method.spec
-        if trial.condition.test.reference != SHARED_NOISE_REFERENCE or spec.folder or spec.label == INPUT_METHOD:
+        if spec.label == INPUT_METHOD:
+            return 0.0
+        if not isinstance(trial.protocol.scoring.keep, str):
+            return trial.protocol.scoring.keep
+        if trial.condition.test.reference != SHARED_NOISE_REFERENCE or spec.folder:
             return 0.0
         subjects = learning.having(VALIDATION, material, trial.dose)
         if learning.reference != SHARED_NOISE_REFERENCE or not subjects:

@@ -22,6 +22,7 @@ class CaseImages:
     case: Case
     images: np.ndarray
     references: np.ndarray
+    raw: np.ndarray  # the method's output, with no noise put back
 
 
 def kept_share(found: MethodImages[Path]) -> float:
@@ -33,19 +34,19 @@ def final_images(found: MethodImages[Path]) -> Iterator[CaseImages]:
     """Each of a subject's cases, as it is scored."""
     share = kept_share(found)
     for case in read_cases(found.prepared):
-        images = blend(case.output(found.denoised), case.scored(found.dose), share)
-        yield CaseImages(case, images, case.scored(REFERENCE))
+        raw = case.output(found.denoised)
+        yield CaseImages(case, blend(raw, case.scored(found.dose), share), case.scored(REFERENCE), raw)
 
 
 def tune_keep(out: Path, *, validation: list[MethodImages[Path]]) -> None:
     """Write the share of the removed noise that gives the best mean PSNR on validation subjects."""
     totals = np.zeros(len(KEEP_SHARES))
     for subject in validation:
-        for raw in final_images(subject):
-            inputs = raw.case.scored(subject.dose)
+        for found in final_images(subject):
+            inputs = found.case.scored(subject.dose)
             for z in range(inputs.shape[1]):
-                blends = (blend(raw.images[:, z], inputs[:, z], share) for share in KEEP_SHARES)
-                totals += [window_psnr(image, raw.references[:, z], raw.case.info.window) for image in blends]
+                blends = (blend(found.raw[:, z], inputs[:, z], share) for share in KEEP_SHARES)
+                totals += [window_psnr(image, found.references[:, z], found.case.info.window) for image in blends]
     write_output(out, float(KEEP_SHARES[totals.argmax()]))
 
 

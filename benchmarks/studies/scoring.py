@@ -49,8 +49,9 @@ def _measure(found: CaseImages, number: int, lung_window: Window, conventions: S
         scores |= _prefixed("lung", _psnr_and_ssim(image, reference, lung_window))
     for name, region in regions(reference[0], info.window).items():
         scores |= _prefixed(name, _psnr_and_ssim(image[(..., *region)], reference[(..., *region)], info.window))
+    raw = found.raw[:, number]  # those projects put nothing back
     for convention in conventions:
-        scores |= _prefixed(convention, metrics.score(image, reference, convention=convention, anatomy=info.anatomy))
+        scores |= _prefixed(convention, metrics.score(raw, reference, convention=convention, anatomy=info.anatomy))
     return {name: MAX_PSNR if _is_over_cap(name, value) else float(value) for name, value in scores.items()}
 
 

@@ -19,11 +19,14 @@ from reports.results.vocabulary import (
     RANDOMISED_NOISE_CONTROL,
     TRAINING_DECLARED,
     TRAINING_UNKNOWN,
+    VALIDATION_SPLIT,
 )
 
 Entries = dict[str, pd.DataFrame]  # each entry's rows, under its label
 
-MAX_BUDGET_RATIO = 1.05  # between the training pixels of two methods that are compared
+MAX_BUDGET_RATIO = 1.05  # between the training pixels of two methods on equal terms
+UNEQUAL_BUDGETS = "unequal budgets"
+UNKNOWN_BUDGET = "unknown budget"
 TRAIN_DOSE_WORDS = {NOT_FITTED: "", MIXED_DOSES: "fitted on a mix of doses", MATCHED_DOSE: "fitted at the test dose"}
 LAYOUT_WORDS = {
     PHANTOM_LAYOUT: "Phantoms",
@@ -147,15 +150,17 @@ def setup(entry: pd.DataFrame) -> str:
     return "; ".join(phrases)
 
 
-def comparable(first: pd.DataFrame, second: pd.DataFrame) -> bool:
-    """Whether one entry may be called better than another: not if their training budgets differ, or one is unknown."""
+def unlike_terms(first: pd.DataFrame, second: pd.DataFrame) -> str:
+    """Why a difference between two entries may be their training's and not their design's; empty if nothing says so."""
     rows = [first.iloc[0], second.iloc[0]]
-    if any(row.training == TRAINING_UNKNOWN for row in rows):
-        return any(row.method == INPUT_METHOD for row in rows)
-    budgets = [row.train_pixels for row in rows]
-    if any(pd.isna(budget) for budget in budgets):
-        return True
-    return bool(max(budgets) <= MAX_BUDGET_RATIO * min(budgets))
+    if any(row.method == INPUT_METHOD for row in rows):
+        return ""
+    if any(row.get("training") == TRAINING_UNKNOWN for row in rows):
+        return UNKNOWN_BUDGET
+    budgets = [row.get("train_pixels") for row in rows]
+    if all(map(pd.notna, budgets)) and max(budgets) > MAX_BUDGET_RATIO * min(budgets):
+        return UNEQUAL_BUDGETS
+    return ""
 
 
 def physics_note(results: Results) -> str:
@@ -175,6 +180,8 @@ def subjects_note(results: Results) -> str:
     """The kind of subjects that a table is of, and the protocol."""
     data = results.record.data
     subjects = LAYOUT_WORDS.get(data.layout, "Patient scans")
+    if data.split == VALIDATION_SPLIT:
+        subjects += " of the validation split, on which methods were also tuned, so these are no test results"
     if data.training_layout != data.layout:
         fitted_on = "phantoms" if data.training_layout == PHANTOM_LAYOUT else "other scans"
         subjects += f", with methods fitted on {fitted_on}"

@@ -57,6 +57,7 @@ class ScoringView(View):
     window: Window
     perfusion_window: Window
     lung_window: Window
+    keep: str | float | None = None  # the first release had none, and put noise back in every table
 
 
 class AnalysisView(View):
@@ -117,8 +118,35 @@ class ProtocolView(View):
         return deepcopy(self._whole)
 
 
+class SplitRecord(Record):
+    """How many subjects of one kind were in each role."""
+
+    train: int
+    validation: int
+    test: int
+
+
+class RecipeRecord(Record):
+    """How the suite's loop trained a network. A module that brings its own optimisers has only a schedule here."""
+
+    optimiser: str | None
+    rate: float | None
+    schedule: str
+    patch: int | None  # None if it took whole rotations
+
+
 class DataRecord(Record):
-    """The subjects of a run, and the kind of reference that they were scored against."""
+    """The subjects of a run, and the kind of reference that they were scored against.
+
+    Attributes:
+        split: ``"validation"`` if the validation subjects were scored in place of the test subjects.
+        stills: The subjects with still images, if any were used. The lists of names pool these with ``series``.
+        series: The same for time series.
+        kernel: Of the real scans, if the protocol chose them by it.
+        thickness_mm: Likewise.
+    """
+
+    omitted_if_empty = ("split", "stills", "series", "kernel", "thickness_mm")
 
     layout: str
     training_layout: str
@@ -129,6 +157,11 @@ class DataRecord(Record):
     train: list[str]
     validation: list[str]
     test: list[str]
+    split: str | None = None
+    stills: SplitRecord | None = None
+    series: SplitRecord | None = None
+    kernel: str | None = None
+    thickness_mm: float | None = None
 
 
 class MachineRecord(Record):
@@ -182,6 +215,8 @@ class RunRecord(Record):
         skipped: The reason for each thing left out.
         newcomer: The method that was checked against the baselines.
         rank_by: The column that methods are ranked by, if it is not PSNR.
+        test: The test by which methods are compared, if it is not the paired t-test.
+        recipes: For each network that the run trained, by its title.
         baselines: How the shipped rows beside this run's own were made.
         metrics: The columns that the user added to ``scores.csv``.
         tables: The CSV files of studies from outside the suite.
@@ -193,6 +228,8 @@ class RunRecord(Record):
         "checks",
         "newcomer",
         "rank_by",
+        "test",
+        "recipes",
         "baselines",
         "metrics",
         "tables",
@@ -219,6 +256,8 @@ class RunRecord(Record):
     checks: list[CheckRecord] = []
     newcomer: str | None = None
     rank_by: str | None = None
+    test: Literal["t", "wilcoxon"] | None = None
+    recipes: dict[str, RecipeRecord] = {}
     baselines: Provenance | None = None
     metrics: list[MetricInfo] = []
     tables: list[TableSchema] = []

@@ -63,3 +63,12 @@ BAYES_MAP_SAMPLES = "bayes"
 
 # In the column `variant`, beside the names of ablations
 RANDOMISED_NOISE_CONTROL = "randomised noise"
+
+TUNED_KEEP = "tuned"  # as a protocol's `keep`, in place of a share
+
+# In `run.json`: which subjects were scored, and how methods are compared
+TEST_SPLIT = "test"
+VALIDATION_SPLIT = "validation"
+T_TEST = "t"
+WILCOXON_TEST = "wilcoxon"
+TEST_WORDS = {T_TEST: "paired t-test", WILCOXON_TEST: "Wilcoxon signed-rank test"}

@@ -23,6 +23,11 @@ CONVENTION_NOTES = {
         "PSNR and SSIM in the abdomen, chest or head window, range 1; RMSE and VIF on HU + 1024 in [0, 2924]."
     ),
 }
+RAW_NOTE = "Each method's raw output is scored, with no noise put back."
+BLENDED_NOTE = (
+    "The release that made these results put back part of the removed noise first, which that project does not. "
+    "Run it again before you quote this."
+)
 
 
 class ConventionsSection(Section):
@@ -34,23 +39,41 @@ class ConventionsSection(Section):
     def tables(self, report: Report) -> Iterator[Table]:
         for scores in scores_by_dose(report):
             for convention in CONVENTION_NOTES:
-                if f"{convention}_{PSNR.name}" in scores.rows:
-                    yield _convention_table(report, scores, convention)
+                if f"{convention}_{PSNR.name}" not in scores.rows:
+                    continue
+                yield _convention_table(report, scores, convention)
+                anatomies = scores.rows.anatomy.unique()
+                if convention == LDCT_BENCHMARK_CONVENTION and len(anatomies) > 1:
+                    for anatomy in sorted(anatomies):
+                        yield _convention_table(report, scores, convention, anatomy)
 
 
-def _convention_table(report: Report, scores: DoseScores, convention: str) -> Table:
+def _convention_table(report: Report, scores: DoseScores, convention: str, anatomy: str | None = None) -> Table:
     metrics = prefixed(convention, [*SHOWN_METRICS, replace(RMSE, digits=2)])
-    entries = {label: _as_one_subject(entry) for label, entry in scores.entries.items()}
+    rows = scores.rows[scores.rows.anatomy == anatomy] if anatomy else scores.rows
+    entries = {label: _as_one_subject(entry) for label, entry in report.names.entries(rows).items()}
     notes = [reference_note(report.results), CONVENTION_NOTES[convention], "Mean ± SD over slices."]
-    crop = report.record.protocol.scoring.crop
-    if crop != "none":
-        notes.append(f"These are {crop}² crops, where that project scores whole slices.")
+    scoring = report.record.protocol.scoring
+    if scoring.crop != "none":
+        notes.append(f"These are {scoring.crop}² crops, where that project scores whole slices.")
+    if rows.keep.any():
+        notes.append(RAW_NOTE if scoring.keep is not None else BLENDED_NOTE)
+    name = f"{convention}_{dose_tag(scores.dose)}"
+    title = f"Scored as {convention} does, at {percent(scores.dose)} dose"
+    is_pooled = convention == LDCT_BENCHMARK_CONVENTION and rows.anatomy.nunique() > 1
+    if anatomy:
+        name += f"_{anatomy}"
+        title += f": {anatomy}"
+    elif is_pooled:
+        title += ": all anatomies pooled"
+        notes.append("That project reports each anatomy apart, so quote the tables that follow.")
     return Table(
-        f"{convention}_{dose_tag(scores.dose)}",
-        f"Scored as {convention} does, at {percent(scores.dose)} dose",
+        name,
+        title,
         summarise(entries, metrics),
         notes,
-        printed=True,
+        printed=not is_pooled,
+        folded=is_pooled,
         dose=scores.dose,
         listed_with=ImagesSection.name,
     )

@@ -1,16 +1,32 @@
-"""The methods paragraph: a description of the experiment, for a paper."""
+"""The methods paragraph: a description of the experiment, for a paper. It says only what the results record."""
 
 from collections.abc import Iterable, Sequence
 
-from reports.results.entries import data_note, percent
+from reports.results.entries import data_note, main_rows, percent
 from reports.results.format import Results
-from reports.results.record import DataRecord, RunRecord, ScannerView
+from reports.results.record import DataRecord, RunRecord, ScannerView, SplitRecord
 from reports.results.schema import IMAGE_METRICS, PHYSICS, SCORES
-from reports.results.vocabulary import PHANTOM_LAYOUT, PIGLET_LAYOUT, SHARED_NOISE_REFERENCE, SIMULATED_REFERENCES
+from reports.results.vocabulary import (
+    PHANTOM_LAYOUT,
+    PIGLET_LAYOUT,
+    SHARED_NOISE_REFERENCE,
+    SIMULATED_REFERENCES,
+    T_TEST,
+    TEST_WORDS,
+    TUNED_KEEP,
+    VALIDATION_SPLIT,
+)
 from reports.sections.base import Experiment, Report, Section
+from reports.sections.common import in_words
+from reports.sections.fitting import fitting_sentences
 from reports.stats.estimates import MIN_SUBJECTS
 
-SUBJECT_WORDS = {PHANTOM_LAYOUT: "seeded anatomical phantoms", PIGLET_LAYOUT: "blocks of slices from one piglet"}
+SUBJECT_WORDS = {
+    PHANTOM_LAYOUT: "seeded anatomical phantoms",
+    PIGLET_LAYOUT: "blocks of slices from the Piglet data set",
+    "mayo": "patients of the AAPM-Mayo 2016 data set",
+    "tcia": "patients of TCIA's LDCT-and-Projection-data",
+}
 
 
 def still_image_experiment(report: Report) -> Experiment:
@@ -49,15 +65,16 @@ def methods_paragraph(report: Report, sections: Sequence[Section]) -> str:
     doses = _dose_words(_tested_doses(report.results))
     sentences = [
         f"We used lowdose-ct-suite {record.versions['lowdose-ct-suite']} with the protocol {record.protocol.name} "
-        f"(fingerprint {record.fingerprint}), with {_split_words(record, experiment)}."
+        f"(fingerprint {record.fingerprint})."
     ]
+    sentences += _subject_sentences(record, experiment)
     if record.data.reference in SIMULATED_REFERENCES:
         sentences.append(_simulation_sentence(experiment.scanner, doses))
         sentences.append(limits(record, sections))
     else:
         sentences += _real_scan_sentences(record.data, doses)
-    sentences += _training_sentences(report.results)
-    sentences += _scoring_sentences(record.data, experiment)
+    sentences += fitting_sentences(report)
+    sentences += _scoring_sentences(report, experiment)
     for section in sections:
         sentences.extend(section.methods_sentences(report))
     return " ".join(sentences)
@@ -75,15 +92,32 @@ def _dose_words(doses: Iterable[float]) -> str:
     return ", ".join(map(percent, doses))
 
 
-def _split_words(record: RunRecord, experiment: Experiment) -> str:
+def _subject_sentences(record: RunRecord, experiment: Experiment) -> list[str]:
     data = record.data
-    subjects = SUBJECT_WORDS.get(data.layout, "patients")
-    fitted_on = f"{len(data.train)} training and {len(data.validation)} validation"
-    if experiment.test_objects:
-        return f"{fitted_on} {subjects}, and tested on {experiment.test_objects}"
+    tested = SUBJECT_WORDS.get(data.layout, "patients")
+    learned = SUBJECT_WORDS.get(data.training_layout, "patients")
     if record.protocol.folds > 1:
-        return f"{record.protocol.folds}-fold cross-validation over {len(data.test)} {subjects}"
-    return f"{fitted_on} subjects, and {len(data.test)} other {subjects} held out for testing"
+        return [f"Methods were scored by {record.protocol.folds}-fold cross-validation over {len(data.test)} {tested}."]
+    sentences = []
+    for what, split in (("still images", data.stills), ("time series", data.series)):
+        if split:
+            sentences.append(f"For {what}, {_split_words(split, learned, tested, data.split == VALIDATION_SPLIT)}.")
+    if not sentences and not experiment.test_objects:  # results that kept no counts for each kind
+        sentences.append(f"Methods were scored on {tested}.")
+    if experiment.test_objects:
+        sentences.append(f"Methods were tested on {experiment.test_objects}.")
+    return sentences
+
+
+def _split_words(split: SplitRecord, learned: str, tested: str, is_on_validation: bool) -> str:
+    roles = [f"{split.train} training"] if split.train else []
+    roles += [f"{split.validation} validation"] if split.validation else []
+    clauses = [f"methods were fitted on {in_words(roles)} subjects ({learned})"] if roles else []
+    if split.test and is_on_validation:
+        clauses.append(f"the {split.test} validation subjects were scored, and no test subject")
+    elif split.test:
+        clauses.append(f"{split.test} held-out subjects ({tested}) were scored")
+    return ", and ".join(clauses)
 
 
 def _simulation_sentence(scanner: ScannerView, doses: str) -> str:
@@ -97,6 +131,10 @@ def _simulation_sentence(scanner: ScannerView, doses: str) -> str:
 
 def _real_scan_sentences(data: DataRecord, doses: str) -> list[str]:
     sentences = []
+    if data.kernel or data.thickness_mm:
+        chosen = [f"{data.thickness_mm:g} mm slices"] if data.thickness_mm else []
+        chosen += [f"the kernel {data.kernel}"] if data.kernel else []
+        sentences.append(f"The reconstructions with {in_words(chosen)} were used.")
     if data.supplied_doses:
         sentences.append(f"Low-dose images at {_dose_words(data.supplied_doses)} were those of the data set.")
     if data.reference == SHARED_NOISE_REFERENCE:
@@ -108,35 +146,35 @@ def _real_scan_sentences(data: DataRecord, doses: str) -> list[str]:
     return sentences
 
 
-def _training_sentences(results: Results) -> list[str]:
-    scores = results.rows(SCORES)
-    if "train_pixels" not in scores or scores.train_pixels.isna().all():
+def _scoring_sentences(report: Report, experiment: Experiment) -> list[str]:
+    record = report.record
+    data = record.data
+    scores = main_rows(report.results.rows(SCORES))
+    if scores.empty:
         return []
-    fewest = scores.train_pixels.min()
-    most = scores.train_pixels.max()
-    millions = f"{fewest / 1e6:.3g}"
-    if most > fewest:
-        millions += f" to {most / 1e6:.3g}"
-    seeds = int(scores["repeat"].max()) + 1
-    sentences = [f"Each network was trained on {millions} million pixels, from {seeds} seed(s)."]
-    if (scores.width < scores.full_width).any():
-        sentences.append("Some networks were narrowed from their published widths.")
-    return sentences
-
-
-def _scoring_sentences(data: DataRecord, experiment: Experiment) -> list[str]:
-    *others, last = (metric.name.upper() for metric in IMAGE_METRICS)
+    names = [metric.name.upper() for metric in IMAGE_METRICS]
     low, high = experiment.window
     crop = f" on crops of {experiment.crop}² pixels" if experiment.crop else ""
     sentences = [
-        "All tuning and model selection used the validation subjects only.",
-        f"{', '.join(others)} and {last} were computed{crop} in the window [{low:g}, {high:g}] HU; the reference was "
-        f"{data.reference_text}.",
+        f"{in_words(names)} were computed{crop} in the window [{low:g}, {high:g}] HU; the reference was "
+        f"{data.reference_text}."
     ]
-    if data.reference == SHARED_NOISE_REFERENCE:
-        sentences.append("A share of the removed noise, tuned for each method, was put back before scoring.")
-    if data.independent_subjects and len(data.test) >= MIN_SUBJECTS:
+    if scores.keep.any():
+        sentences.append(_keep_sentence(record, set(scores.keep[scores.keep > 0]), set(scores.dose)))
+    if data.independent_subjects and scores.groupby("study").subject.nunique().max() >= MIN_SUBJECTS:
         sentences.append(
-            "Scores were averaged within subjects, and methods were compared by paired t-tests with Holm's correction."
+            f"Scores were averaged within subjects, and methods were compared by {TEST_WORDS[record.test or T_TEST]}s "
+            "with Holm's correction."
         )
     return sentences
+
+
+def _keep_sentence(record: RunRecord, shares: set[float], doses: set[float]) -> str:
+    stated = record.protocol.scoring.keep
+    if stated not in (None, TUNED_KEEP):
+        how = f"fixed at {stated:g}"
+    elif record.data.training_layout == PHANTOM_LAYOUT or shares <= doses:
+        how = "equal to the fraction of the dose"
+    else:
+        how = "tuned for each method on the validation subjects"
+    return f"A share of the removed noise, {how}, was put back before scoring."

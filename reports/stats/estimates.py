@@ -98,6 +98,19 @@ def paired(
     return estimate(first[:, :seeds] - second[:, :seeds], strata, seed_variance)
 
 
+def signed_rank(differences: np.ndarray) -> float:
+    """The two-sided p-value of Wilcoxon's test that the subjects' differences lie evenly about zero.
+
+    >>> signed_rank(np.array([1.0, 2.0, 3.0, 4.0, 5.0, 6.0]))  # two of the 64 ways to sign them are as lopsided
+    0.03125
+    """
+    import scipy.stats  # which is slow to load
+
+    if len(differences) < MIN_SUBJECTS:
+        return np.nan
+    return float(scipy.stats.wilcoxon(differences).pvalue) if differences.any() else 1.0
+
+
 def holm(p_values: Sequence[float]) -> np.ndarray:
     """p-values corrected for the number of comparisons. NaN stays NaN and does not count.
 

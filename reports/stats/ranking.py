@@ -2,17 +2,17 @@
 
 import itertools
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 import pandas as pd
 
-from reports.results.entries import Entries, by_subject, comparable
+from reports.results.entries import Entries, by_subject, unlike_terms
 from reports.results.record import RunRecord
 from reports.results.schema import MetricInfo
-from reports.results.vocabulary import NOT_FITTED, PHANTOM_LAYOUT
-from reports.stats.estimates import MIN_SUBJECTS, SIGNIFICANCE, Estimate, estimate, holm, paired
+from reports.results.vocabulary import NOT_FITTED, PHANTOM_LAYOUT, WILCOXON_TEST
+from reports.stats.estimates import MIN_SUBJECTS, SIGNIFICANCE, Estimate, estimate, holm, paired, signed_rank
 
 Pair = tuple[str, str]  # two labels, the better mean's first
 
@@ -22,7 +22,6 @@ class Verdict(StrEnum):
 
     BETTER = "better"
     TIED = "tied"
-    NOT_COMPARED = "not compared"  # their training budgets differ, or one is unknown
     UNTESTED = "untested"  # there are too few independent subjects
 
 
@@ -33,6 +32,7 @@ class Comparison:
     difference: Estimate
     corrected_p: float
     verdict: Verdict
+    terms: str  # empty, unless their training budgets differ or one is unknown
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,11 @@ class Ranking:
                 found.append(second if label == first else first)
         return found
 
+    def terms(self, label: str) -> dict[str, str]:
+        """The entries that meet this one on unlike terms, and how."""
+        own = {pair: comparison.terms for pair, comparison in self.pairs.items() if label in pair and comparison.terms}
+        return {second if label == first else first: terms for (first, second), terms in own.items()}
+
 
 def rank(entries: Entries, metric: MetricInfo, record: RunRecord) -> Ranking:
     """Rank the entries that have a score. Subjects that are not independent get no intervals."""
@@ -106,7 +111,10 @@ def rank(entries: Entries, metric: MetricInfo, record: RunRecord) -> Ranking:
     for first, second in itertools.combinations(scores, 2):
         ours, theirs = scores[first].align(scores[second], join="inner", axis=0)
         from_both = from_seeds[first] + from_seeds[second]
-        differences[first, second] = shown(paired(ours.to_numpy(), theirs.to_numpy(), strata(ours), from_both))
+        difference = paired(ours.to_numpy(), theirs.to_numpy(), strata(ours), from_both)
+        if record.test == WILCOXON_TEST:
+            difference = replace(difference, p=signed_rank((ours.mean(axis=1) - theirs.mean(axis=1)).to_numpy()))
+        differences[first, second] = shown(difference)
     testable = data.independent_subjects and min(map(len, scores.values())) >= MIN_SUBJECTS
     return Ranking(metric, scores, means, _judged(differences, entries, record.newcomer), testable)
 
@@ -125,23 +133,19 @@ def seed_variance(entry: pd.DataFrame, metric: MetricInfo, record: RunRecord) ->
 def _judged(differences: dict[Pair, Estimate], entries: Entries, newcomer: str | None) -> dict[Pair, Comparison]:
     """Each pair's verdict.
 
-    The question asked of an entry is how it stands against each of the others, so Holm's correction is over those of
-    its pairs that may be compared. A pair answers for the newcomer if it holds it, and else for its better entry.
+    The question asked of an entry is how it stands against each of the others, so Holm's correction is over its pairs.
+    A pair answers for the newcomer if it holds it, and else for its better entry.
     """
-    is_fair = {(first, second): comparable(entries[first], entries[second]) for first, second in differences}
     comparisons = {}
     for pair, difference in differences.items():
         asked_of = newcomer if newcomer in pair else pair[0]
         family = [other for other in differences if asked_of in other]
-        corrected = holm([differences[other].p if is_fair[other] else np.nan for other in family])
-        p = corrected[family.index(pair)]
-        comparisons[pair] = Comparison(difference, p, _verdict(is_fair[pair], p))
+        p = holm([differences[other].p for other in family])[family.index(pair)]
+        comparisons[pair] = Comparison(difference, p, _verdict(p), unlike_terms(entries[pair[0]], entries[pair[1]]))
     return comparisons
 
 
-def _verdict(is_fair: bool, p: float) -> Verdict:
-    if not is_fair:
-        return Verdict.NOT_COMPARED
+def _verdict(p: float) -> Verdict:
     if np.isnan(p):
         return Verdict.UNTESTED
     return Verdict.BETTER if p < SIGNIFICANCE else Verdict.TIED

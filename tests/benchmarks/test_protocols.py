@@ -8,6 +8,7 @@ from benchmarks.baselines import FOLDER
 from benchmarks.data.cases import read_cases
 from benchmarks.data.subjects import Material
 from benchmarks.pipeline.refresh import refreshed
+from benchmarks.protocol import validated
 from benchmarks.protocol_files import built_in, load_protocol
 from benchmarks.protocol_tables import checked
 from ctsim import InputError
@@ -34,7 +35,7 @@ def test_the_baselines_are_not_stale():
     name = "quick"
     results = read_results(FOLDER / name)
     assert results.run["fingerprint"] == fingerprint_of(name), "run python -m benchmarks.baselines"
-    assert results.run["protocol"] == load_protocol(name).model_dump(mode="json")
+    assert validated(results.run["protocol"]) == load_protocol(name)
     assert set(BUILT_IN) <= {*results.frames["scores"].method, *results.frames["perfusion"].method}
     assert {path.suffix for path in (FOLDER / name).iterdir()} == {".csv", ".json"}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.data.cases import REFERENCE, Case, read_cases
+from benchmarks.studies.outputs import kept_share
 from benchmarks.studies.physics.detection import SiteImages, by_group, score_task
 from benchmarks.studies.physics.layout import site_grid
 from benchmarks.studies.physics.stored import (
@@ -19,10 +20,11 @@ from benchmarks.studies.physics.stored import (
     ObjectsRecord,
     read_record,
 )
-from benchmarks.studies.rows import Row, write_rows
+from benchmarks.studies.rows import MethodImages, Row, write_rows
 from ctsim.measure.edges import edge_transfer, falls_to
 from ctsim.measure.observers import equivalent_dose
 from ctsim.measure.spectra import noise_power
+from denoisers.applying import blend
 from reports.results.metrics import DETECTABILITY
 from reports.results.schema import CURVES, DETECTION, PHYSICS
 from reports.results.vocabulary import WATER
@@ -51,9 +53,14 @@ class _Noise:
     mean_frequency_per_mm: float
 
 
-def measure(out: Path, *, prepared: Path, denoised: Path, dose: float) -> None:
+def measure(out: Path, *, images: MethodImages[Path]) -> None:
     """Write one row of figures, with the curves and the groups' scores behind them."""
-    found = measure_images(prepared, lambda case: case.output(denoised), dose)
+    share = kept_share(images)
+
+    def final(case: Case) -> np.ndarray:
+        return blend(case.output(images.denoised), case.scored(images.dose), share)
+
+    found = measure_images(images.prepared, final, images.dose)
     points = []
     for name, (frequencies, values) in found.curves.items():
         for frequency, value in zip(frequencies, values, strict=True):

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from benchmarks.data.cohort import Cohort
-from benchmarks.data.subjects import SliceRun, Subject
+from benchmarks.data.subjects import Material, SliceRun, Subject
 from benchmarks.engine.jobs import Job
 from benchmarks.runtime import make_job
 from benchmarks.studies.base import Evaluation, Study, Trial
 from benchmarks.studies.physics.wanted import RealSlices, WantedObjects
-from benchmarks.studies.rows import ResultPart
+from benchmarks.studies.rows import MethodImages, ResultPart
 from reports.results.schema import CURVES, DETECTION, PHYSICS
 from reports.results.vocabulary import PHYSICS_STUDY
 
@@ -39,9 +39,12 @@ class PhysicsStudy(Study):
             "benchmarks.studies.physics.measurement:measure",
             "measuring",
             cost=1,
-            prepared=self.test_images(trial)[self.name],
-            denoised=evaluation.denoised(given, self.name),
-            dose=trial.dose,
+            images=MethodImages(
+                prepared=self.test_images(trial)[self.name],
+                denoised=evaluation.denoised(given, self.name),
+                dose=trial.dose,
+                keep=evaluation.keep(Material.STILL),  # so that d′ is that of the images whose PSNR stands beside it
+            ),
         )
         yield evaluation.part(measured)
 

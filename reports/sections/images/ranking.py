@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from ctsim.support.files import dose_tag
 from reports.render.plots import FEATURED_DOSE
 from reports.render.table import Number, Row, Table
-from reports.results.entries import Entries, percent, physics_note, setup
+from reports.results.entries import UNEQUAL_BUDGETS, Entries, percent, physics_note, setup
 from reports.results.metrics import DETECTABILITY, Criterion, find_criterion
 from reports.results.record import RunRecord
 from reports.results.schema import DETECTION, PERFUSION, PSNR, SCORES, MetricInfo
-from reports.results.vocabulary import INPUT_METHOD, PHANTOM_LAYOUT
+from reports.results.vocabulary import INPUT_METHOD, PHANTOM_LAYOUT, T_TEST, TEST_WORDS, WILCOXON_TEST
 from reports.sections.base import Report
-from reports.sections.common import failed_rows
+from reports.sections.common import failed_rows, in_words
 from reports.sections.images.scores import DoseScores
 from reports.sections.lesion_cost import LesionCost, lesion_cost, verdict_rows
 from reports.sections.perfusion.tables import REFERENCE_WORDS, STANDARDS, errors_by_dose, rows_against
@@ -96,7 +96,7 @@ def _ranking_row(label: str, ranked: DoseRanking) -> Row:
     ranking = ranked.ranking
     metric = ranking.metric
     row: Row = {
-        "Rank": str(ranking.places()[label]) if _has_place(label, ranking) else "",
+        "Rank": str(ranking.places()[label]) if ranking.testable else "",
         "Method": label,
         metric.title: _with_interval(ranking.means[label], metric),
     }
@@ -111,18 +111,9 @@ def _ranking_row(label: str, ranked: DoseRanking) -> Row:
         row[gain_heading] = _with_interval(ranking.gain(label, INPUT_METHOD), metric, signed=True)
         row[worst_heading] = Number(float(worst), metric.digits, signed=True)
     row["Tied with"] = ", ".join(ranking.others(label, Verdict.TIED))
-    row["Not compared with"] = ", ".join(ranking.others(label, Verdict.NOT_COMPARED))
+    row["On unlike terms with"] = ", ".join(ranking.terms(label))
     row["Setup"] = setup(ranked.entries[label])
     return row
-
-
-def _has_place(label: str, ranking: Ranking) -> bool:
-    """An entry has no place if nothing was tested, or if it has rivals and may be compared with none of them."""
-    if not ranking.testable:
-        return False
-    not_compared = set(ranking.others(label, Verdict.NOT_COMPARED))
-    compared = set(ranking.scores) - not_compared - {label, INPUT_METHOD}
-    return bool(compared) or not not_compared
 
 
 def _ranking_notes(record: RunRecord, ranked: DoseRanking) -> list[str]:
@@ -138,8 +129,8 @@ def _ranking_notes(record: RunRecord, ranked: DoseRanking) -> list[str]:
         units = f"{subjects} subjects and {seeds} training seeds" if seeds > 1 else f"{subjects} subjects"
         notes.append(
             f"Brackets are 95% intervals over {units}. A rank is one more than the number of methods that are better "
-            "by a paired t-test, with Holm's correction over each method's comparisons, and is never ahead of a better "
-            "mean's. A tie means that these subjects cannot tell two methods apart."
+            f"by a {TEST_WORDS[record.test or T_TEST]}, with Holm's correction over each method's comparisons, and is "
+            "never ahead of a better mean's. A tie means that these subjects cannot tell two methods apart."
         )
     else:
         notes.append(
@@ -148,14 +139,17 @@ def _ranking_notes(record: RunRecord, ranked: DoseRanking) -> list[str]:
         )
     if any(map(is_trained_once, ranked.entries.values())):
         notes.append(_one_seed_note(record, ranking.metric))
-    if any(pair.verdict == Verdict.NOT_COMPARED for pair in ranking.pairs.values()):
-        notes.append("Methods whose training budgets differ or are unknown are not compared.")
+    if any(pair.terms for pair in ranking.pairs.values()):
+        notes.append(
+            "Methods are on unlike terms if their training budgets differ or one is unknown. Their test then compares "
+            "these weights, not the designs."
+        )
     return notes
 
 
 def _one_seed_note(record: RunRecord, metric: MetricInfo) -> str:
     sd = record.protocol.training.seed_sd.get(metric.name)
-    if sd is None:
+    if sd is None or record.test == WILCOXON_TEST:
         return "Each network was trained once, so this compares these weights only."
     return f"Each network was trained once, so intervals and tests add the protocol's spread between seeds, {sd:g}."
 
@@ -178,6 +172,7 @@ def paired_differences(name: str, title: str, dose: float, ranking: Ranking, not
             heading: _with_interval(pair.difference, metric, signed=True),
             "p, corrected": Number(pair.corrected_p, 4),
             "Verdict": pair.verdict.value,
+            "Terms": pair.terms,
         }
         for (first, second), pair in ranking.pairs.items()
     ]
@@ -204,7 +199,7 @@ def answer(ranked: DoseRanking, newcomer: str | None) -> str:
     if best != INPUT_METHOD:
         lead += f", {_against_input(best, ranking)}"
         cost = _cost_sentence(best, ranked.cost)
-    sentences = [ranked.remark, lead + _certainty(best, ranking), cost]
+    sentences = [ranked.remark, lead + _certainty(best, ranking), _on_slices(ranked), _caveat(best, ranking), cost]
     if newcomer in order:
         place = _ordinal(order.index(newcomer) + 1)
         sentences.append(f"{newcomer} is {_against_input(newcomer, ranking)}, the {place} mean of {len(order)}.")
@@ -233,9 +228,29 @@ def _certainty(best: str, ranking: Ranking) -> str:
     tied = ranking.others(best, Verdict.TIED)
     if tied:
         return f"; these subjects cannot tell it from {', '.join(tied)}."
-    if ranking.others(best, Verdict.NOT_COMPARED):
-        return "; training budgets differ or are unknown, so it is not called the best."
     return ", and is significantly ahead of every other method."
+
+
+def _caveat(best: str, ranking: Ranking) -> str:
+    """An unknown budget is not named here: the suite cannot see weights inside a function, and must answer alike."""
+    unequal = [label for label, terms in ranking.terms(best).items() if terms == UNEQUAL_BUDGETS]
+    return f"Its training budget differs from that of {in_words(unequal)}." if unequal else ""
+
+
+def _on_slices(ranked: DoseRanking) -> str:
+    """With too few subjects for a test: how steadily the leader beats the next, slice by slice."""
+    ranking = ranked.ranking
+    if ranking.testable or len(ranking.means) < 2 or "slice" not in ranked.entries[INPUT_METHOD]:
+        return ""
+    best, second = list(ranking.means)[:2]
+    ours, theirs = (
+        ranked.entries[one].groupby(["subject", "slice"])[ranking.metric.name].mean() for one in (best, second)
+    )
+    leads = (ours - theirs).dropna() * (1 if ranking.metric.higher_is_better else -1)
+    return (
+        f"It is ahead of {second} on {(leads > 0).sum()} of these {len(leads)} slices, which says nothing of other "
+        "subjects."
+    )
 
 
 def _ordinal(number: int) -> str:

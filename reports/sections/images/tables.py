@@ -35,7 +35,7 @@ def quality_table(report: Report, scores: DoseScores) -> Table:
     rows = summarise(entries, [*SHOWN_METRICS, *record.metrics, RMSE])
     for row, entry in zip(rows, entries.values(), strict=True):
         row["Bias, HU"] = Number(mean_of(entry, "bias"), 1, signed=True)
-        if record.data.reference == SHARED_NOISE_REFERENCE:
+        if record.data.reference == SHARED_NOISE_REFERENCE or scores.rows.keep.any():
             row["Keep"] = Number(entry.keep.mean())
     notes = [
         scores.note,

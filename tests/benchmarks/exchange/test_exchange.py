@@ -65,7 +65,7 @@ def test_unchanged_files_score_as_ldct_in_each_format(exported, tiny, cache):
         assert means[["nifti", "dicom", "mat"]].sub(means.ldct, axis=0).abs().max(axis=None) < 0.02
     row = next(row for row in table(results, "ranking_10pct").rows if row["Method"] == "mat")
     assert "training data unknown" in row["Setup"]
-    assert "gaussian" in row["Not compared with"]
+    assert "gaussian" in row["On unlike terms with"]
 
 
 def test_a_filter_elsewhere_scores_as_the_plugin(exported, tiny, cache, tmp_path):

@@ -7,6 +7,8 @@ import scipy.stats
 
 from reports.results.record import RunRecord
 from reports.results.schema import MetricInfo
+from reports.sections.base import Report
+from reports.sections.images import ImagesSection
 from tests.benchmarks.runs import table
 
 
@@ -24,6 +26,10 @@ def with_seed_sd(results, sd):
     record = results.record.model_dump(mode="json")
     record["protocol"]["training"]["seed_sd"] = {"psnr": sd} if sd else {}
     return replace(results, record=RunRecord.model_validate(record))
+
+
+def answer_of(results):
+    return next(ImagesSection().answers(Report(results)))
 
 
 def pairs_of(results):
@@ -64,9 +70,14 @@ def test_marks_ties_and_budgets(small):
     results = replace(small, frames={"scores": pd.concat([ldct, *made])})
 
     ranking = rows_of(results, "ranking_10pct")
-    assert [ranking[name]["Rank"] for name in "abcd"] == ["1", "1", "3", ""]
+    assert [ranking[name]["Rank"] for name in "abcd"] == ["2", "2", "4", "1"]
     assert ranking["a"]["Tied with"] == "b"
-    assert ranking["a"]["Not compared with"] == "d"
+    assert ranking["a"]["On unlike terms with"] == "d"
+    assert (pairs_of(results)["d", "a"]["Verdict"], pairs_of(results)["d", "a"]["Terms"]) == (
+        "better",
+        "unequal budgets",
+    )
+    assert "Its training budget differs from that of a, b and c." in answer_of(results)
     marks = [row["PSNR, dB ↑"].mark for row in rows_of(results, "table1_10pct").values()]
     assert marks == ["", "second", "", "", "best"]
 
@@ -83,3 +94,30 @@ def test_an_added_metric_has_its_direction_and_digits(small, higher_is_better, h
     assert str(rows["redcnn"][heading]) == "10.123 ± 0.000"
     assert str(rows["gaussian"][heading]) == "–"
     assert [method for method, row in rows.items() if row[heading].mark == "best"] == best
+
+
+def test_the_verdict_is_the_same_for_weights_in_a_module_and_in_a_function(small):
+    scores = small.frames["scores"]
+    mine = scores.query("method == 'ldct'").assign(method="mine", psnr=lambda rows: rows.psnr + 20)
+    as_module, as_function = (
+        replace(small, frames={"scores": pd.concat([scores, mine.assign(training=training)])})
+        for training in ("training data unknown", "none")
+    )
+    assert "mine has the highest" in answer_of(as_module) == answer_of(as_function)
+    assert pairs_of(as_module)["mine", "redcnn"]["Terms"] == "unknown budget"
+    assert (
+        pairs_of(as_module)["mine", "redcnn"]["p, corrected"] == pairs_of(as_function)["mine", "redcnn"]["p, corrected"]
+    )
+
+
+def test_wilcoxons_test_of_any_metric(small):
+    record = small.record.model_copy(update={"test": "wilcoxon", "rank_by": "gmsd"})
+    found = pairs_of(replace(small, record=record))["redcnn", "ldct"]
+    assert found["p, corrected"].value == pytest.approx(2 * 2 / 2**12)  # all twelve agree; Holm doubles it
+    assert "Wilcoxon" in table(replace(small, record=record), "ranking_10pct").legend
+
+
+def test_one_subject_gets_a_count_of_slices_and_no_test(small):
+    results = replace(small, frames={"scores": small.frames["scores"].query("subject == 'abdomen-test-1'")})
+    assert "ahead of gaussian on 2 of these 2 slices, which says nothing of other subjects" in answer_of(results)
+    assert {row["Verdict"] for row in pairs_of(results).values()} == {"untested"}
