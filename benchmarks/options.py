@@ -42,6 +42,8 @@ class RunOptions:
     test: str | None = None
     data: PathArg | None = None
     test_data: PathArg | None = None
+    save_images: bool = False
+    resolved_protocol: dict[str, Any] | None = None  # from a results folder, in place of what `protocol` names
     fresh: Sequence[str] = ()
     device: str | None = None
 

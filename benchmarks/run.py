@@ -37,6 +37,8 @@ def main(arguments: list[str] | None = None) -> int:
         metavar="DIR",
         help="default: results/PROTOCOL-FINGERPRINT, with a suffix if that holds another run",
     )
+    parser.add_argument("--save-images", action="store_true", help="also write every scored image, as NIfTI")
+    parser.add_argument("--rerun", type=Path, metavar="RESULTS_DIR", help="repeat that run, and say what differs")
     parser.add_argument(
         "--dry-run", action="store_true", help="list the work that is not in the cache, and estimate its time"
     )
@@ -46,7 +48,9 @@ def main(arguments: list[str] | None = None) -> int:
 
     from benchmarks.pipeline.commands import run_benchmark
 
-    return run_benchmark(from_arguments(RunOptions, parsed), from_arguments(Resources, parsed), parsed.out)
+    return run_benchmark(
+        from_arguments(RunOptions, parsed), from_arguments(Resources, parsed), parsed.out, parsed.rerun
+    )
 
 
 if __name__ == "__main__":

@@ -46,6 +46,7 @@ class Denoiser(Protocol):
     - ``loss(x, target)``: what to minimise, in place of the mean squared error.
     - ``training_step(x, target, steps)``: calls ``steps[n](loss)`` to step optimiser ``n``, and returns a loss.
     - ``optimisers()``, or ``parameter_groups()`` to get one of the recipe's optimisers for each group.
+    - ``hu_range``: the HU that it takes and gives as 0 and as 1, if it does not work in HU/200.
     - ``patch``: the smallest side of a training patch, in pixels.
     - ``weights``: a file of trained weights, relative to the module's source file.
 
@@ -98,6 +99,7 @@ MODULE_ATTRIBUTES: dict[str, tuple[type, ...]] = _SHARED_ATTRIBUTES | {
     "optimisers": _FUNCTION,
     "parameter_groups": _FUNCTION,
     "patch": (int,),
+    "hu_range": (list, tuple),
     "weights": (str, Path),
 }
 

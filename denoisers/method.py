@@ -17,6 +17,7 @@ from denoisers import registry
 from denoisers.contract import misspelt_attributes
 from denoisers.info import Kind, MethodInfo, declared_info
 from denoisers.interface import Budget, Context, Example, NetworkWrapper
+from denoisers.loading.normalisation import HU_RANGE, normalised
 from denoisers.loading.plugins import import_object
 from denoisers.loading.specs import Spec, parse_spec
 from denoisers.needs import NEEDS
@@ -48,8 +49,13 @@ class Method:
         settings = dict(settings or {})
         self.source = ""
         self.default_keep = 0.0
-        self.target = _build(given, settings, weights)
-        self.changed_settings = _without_defaults(given, settings)
+        arguments = {name: value for name, value in settings.items() if name != HU_RANGE}
+        self.target = _build(given, arguments, weights, settings.get(HU_RANGE))
+        self.changed_settings = _without_defaults(given, arguments)
+        if HU_RANGE in settings:
+            if self.network is None:
+                raise InputError(f"{HU_RANGE} can be given only to a torch module")
+            self.changed_settings[HU_RANGE] = settings[HU_RANGE]
         if self.network is None:
             self.warnings = misspelt_attributes(self.target, is_network=False)
         else:
@@ -151,20 +157,20 @@ def open_method(spec: Spec | str, settings: Mapping[str, Any] | None = None) -> 
         return Method(import_object(spec), settings, spec.weights)
 
 
-def _build(given: Any, settings: dict[str, Any], weights: str) -> Any:
+def _build(given: Any, settings: dict[str, Any], weights: str, hu_range: Any) -> Any:
     """The function or object to call."""
     if inspect.isclass(given) or _is_factory(given):
-        return _build_from_factory(given, settings, weights)
+        return _build_from_factory(given, settings, weights, hu_range)
     if settings:
         raise InputError(f"only a class or a factory takes settings, but {', '.join(settings)} were given")
     if not _is_module(given) and not hasattr(given, "fit"):
         return given
     with seeded(0):
         own_copy = copy.deepcopy(given)  # fitting must not change the caller's object
-    return _adapt_instance(own_copy, weights) if _needs_adapter(own_copy) else own_copy
+    return _adapt_instance(own_copy, weights, hu_range) if _needs_adapter(own_copy) else own_copy
 
 
-def _build_from_factory(factory: Callable[..., Any], settings: dict[str, Any], weights: str) -> Any:
+def _build_from_factory(factory: Callable[..., Any], settings: dict[str, Any], weights: str, hu_range: Any) -> Any:
     try:
         inspect.signature(factory).bind(**settings)
     except TypeError as error:
@@ -175,16 +181,16 @@ def _build_from_factory(factory: Callable[..., Any], settings: dict[str, Any], w
             return made
         returns_one_instance = not inspect.isclass(factory) and factory(**settings) is made
     if returns_one_instance:
-        return _adapt_instance(made, weights)
+        return _adapt_instance(made, weights, hu_range)
     from denoisers.training.adapter import NetworkMethod
 
-    return NetworkMethod(lambda: factory(**settings), weights)
+    return NetworkMethod(lambda: normalised(factory(**settings), hu_range), weights)
 
 
-def _adapt_instance(module: Any, weights: str) -> NetworkWrapper:
+def _adapt_instance(module: Any, weights: str, hu_range: Any) -> NetworkWrapper:
     from denoisers.training.adapter import NetworkMethod
 
-    return NetworkMethod(lambda: copy.deepcopy(module), weights, is_instance=True)
+    return NetworkMethod(lambda: normalised(copy.deepcopy(module), hu_range), weights, is_instance=True)
 
 
 def _is_module(value: object) -> bool:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from ctsim.support.errors import InputError
 from ctsim.support.files import write_text
+from reports.references import bibliography
 from reports.render.pages import embedded_figure, render, viewer_data
 from reports.render.style import styled
 from reports.render.table import Table
-from reports.results.folder import PAGE_FILE, SUMMARY_FILE
+from reports.results.folder import PAGE_FILE, REFERENCES_FILE, SUMMARY_FILE
 from reports.results.format import Results
 from reports.sections.base import Report, Section
 from reports.sections.catalogue import sections_for
@@ -58,7 +59,7 @@ def make_tables(results: Results, sections: Sequence[Section] = ()) -> list[Tabl
 
 
 def build_report(results: Results, folder: Path, sections: Sequence[Section] = ()) -> None:
-    """Write ``tables/``, ``figures/``, ``summary.txt`` and ``report.html``.
+    """Write ``tables/``, ``figures/``, ``summary.txt``, ``references.bib`` and ``report.html``.
 
     Args:
         results: A run, or several merged.
@@ -80,6 +81,8 @@ def build_report(results: Results, folder: Path, sections: Sequence[Section] = (
     answers_of = {section.name: list(section.answers(report)) for section in sections}
     answers = [answer for found in answers_of.values() for answer in found]
     write_text(folder / SUMMARY_FILE, "\n".join([*printed, *answers]) + "\n")
+
+    write_text(folder / REFERENCES_FILE, bibliography(results))
 
     page_sections = []
     for section in sections:

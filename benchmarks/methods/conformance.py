@@ -13,6 +13,7 @@ from benchmarks.engine import worker
 from benchmarks.engine.jobs import write_output
 from benchmarks.methods.description import PROJECTION_NEEDS, MethodReference
 from benchmarks.methods.opening import opened
+from ctsim.measure.masks import fine_level
 from denoisers.applying import BadOutput, denoise_stack
 from denoisers.interface import Context, Stack
 from denoisers.method import Method
@@ -22,6 +23,7 @@ MAX_BIAS_HU = 5.0
 MAX_DRIFT_HU = 0.01
 MAX_SLOPE_ERROR = 0.1
 MAX_OFFSET_HU = 100
+MIN_REMOVED_SHARE = 0.05  # of the finest noise
 ODD_SIZES = ((97, 131), (65, 47))
 
 
@@ -41,6 +43,7 @@ class _Trier:
         self._method = method
         self._device = device
         self.needs = method.needs
+        self.has_given_weights = method.network is not None and not method.learns and method.info().parameter_count
         self.changed_input = False
 
     def denoise(self, hu: np.ndarray, context: Context) -> Any:
@@ -71,6 +74,8 @@ def _checks(trier: _Trier, stack: Stack) -> Iterator[CheckRecord]:
     yield scale
     if scale.passed:
         yield _bias(output, image)
+    if scale.passed and trier.has_given_weights:
+        yield _effect(output, image)
     yield _repeatability(trier, stack, output)
     if trier.changed_input:
         yield _outcome("untouched input", False, "it wrote into its input. Work on a copy")
@@ -102,6 +107,17 @@ def _bias(output: np.ndarray, image: np.ndarray) -> CheckRecord:
     detail = f"{bias:+.2f} HU in soft tissue (limit {MAX_BIAS_HU:g})"
     advice = ". Look for an offset, clipping, or a filter whose weights do not sum to one"
     return _outcome("bias", abs(bias) <= MAX_BIAS_HU, detail, advice)
+
+
+def _effect(output: np.ndarray, image: np.ndarray) -> CheckRecord:
+    """A residual network on a scale that it never saw takes the noise for anatomy, and passes it on."""
+    removed = 1 - fine_level(output) / max(fine_level(image), 1e-6)
+    detail = f"it removes {removed:.0%} of the finest noise"
+    advice = (
+        ", so it changes almost nothing. Its weights were probably trained on another scale than HU/200. State the HU "
+        "that they take for 0 and 1, as hu_range = (-1024, 3072) in the module"
+    )
+    return _outcome("effect", removed >= MIN_REMOVED_SHARE, detail, advice)
 
 
 def _repeatability(trier: _Trier, stack: Stack, first_output: np.ndarray) -> CheckRecord:

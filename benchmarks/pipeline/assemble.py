@@ -11,6 +11,7 @@ import pandas as pd
 
 from benchmarks.exchange.names import slug
 from benchmarks.pipeline.contents import Contents, ModelPart
+from benchmarks.pipeline.saved_images import save_images
 from benchmarks.studies.registry import find_study
 from benchmarks.studies.rows import Row, read_rows
 from ctsim.support.files import dose_tag, write_text
@@ -32,6 +33,8 @@ def assemble(out: Path, *, contents: Contents[Path]) -> None:
         _copy_model(model, out / "models" / _model_name(model))
     for study, parts in contents.samples.items():
         find_study(study).write_samples(out, parts)
+    if contents.saved:
+        save_images(out, contents.saved)
     write_numbers(results, out)
     if contents.with_report:
         build_report(results, out, [find_study(name).section() for name in contents.record.studies])

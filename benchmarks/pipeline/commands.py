@@ -8,11 +8,31 @@ from benchmarks.exchange.names import slug
 from benchmarks.options import Resources, RunOptions
 from benchmarks.pipeline.cluster import open_run
 from benchmarks.pipeline.run import Run
-from ctsim.support.outputs import check_folder
+from ctsim.support.outputs import check_folder, protect_inputs
 
 
-def run_benchmark(options: RunOptions, resources: Resources, out: Path | None) -> int:
-    """Run the benchmark, or only list its work. The status is 1 if a method failed."""
+def run_benchmark(options: RunOptions, resources: Resources, out: Path | None, rerun: Path | None = None) -> int:
+    """Run the benchmark or repeat an earlier run, or only list the work. The status is 1 if a method failed."""
+    if rerun:
+        return _repeat(rerun, options, resources, out)
+    return _run(options, resources, out)[0]
+
+
+def _repeat(folder: Path, given: RunOptions, resources: Resources, out: Path | None) -> int:
+    from benchmarks.pipeline.rerun import differences, repeated_options  # which import pandas
+    from reports.results.format import read_results
+
+    earlier = read_results(folder)
+    if out:
+        protect_inputs(out, folder)
+    status, written = _run(repeated_options(earlier, given), resources, out)
+    if written:
+        print("\n".join(differences(earlier, read_results(written), folder)))
+    return status
+
+
+def _run(options: RunOptions, resources: Resources, out: Path | None) -> tuple[int, Path | None]:
+    """The status, and the results folder unless the work was only listed."""
     if out:
         check_folder(out)
     with open_run(options, resources) as (config, runner):
@@ -20,9 +40,9 @@ def run_benchmark(options: RunOptions, resources: Resources, out: Path | None) -
         run.check_destination(out)
         if resources.dry_run:
             _list_work(run)
-            return 0
+            return 0, None
         folder = run.write(run.finish(), out)
-        return print_outcome(run, folder)
+        return print_outcome(run, folder), folder
 
 
 def print_outcome(run: Run, folder: Path) -> int:

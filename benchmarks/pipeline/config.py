@@ -10,7 +10,7 @@ from benchmarks.data.conditions import Condition, make_conditions, on_validation
 from benchmarks.data.subjects import Material
 from benchmarks.engine.runner import Runner
 from benchmarks.options import RunOptions
-from benchmarks.protocol import Protocol
+from benchmarks.protocol import Protocol, validated
 from benchmarks.protocol_files import load_protocol
 from benchmarks.studies.base import Study
 from benchmarks.studies.factory import JobFactory
@@ -31,6 +31,7 @@ from reports.results.vocabulary import (
 )
 
 MAX_REPEATS = 100
+PROTOCOL_OPTIONS = ("folds", "reference", "keep", "convention")
 
 TrainDose = str | float  # mixed, matched, or a dose
 
@@ -40,6 +41,8 @@ class RunConfig:
     """A run's options, resolved."""
 
     protocol: Protocol
+    protocol_name: str  # as it was given
+    protocol_options: dict[str, Any]  # the options that changed it
     doses: tuple[float, ...]  # highest first
     methods: tuple[Spec, ...]
     methods_were_named: bool  # as against being the protocol's defaults
@@ -53,6 +56,7 @@ class RunConfig:
     repeats: int
     data: Path | None
     test_data: Path | None
+    save_images: bool
     fresh: frozenset[str]  # the labels of the methods whose cached results are not to be used
     device: str
     worker_machine: MachineRecord | None = None  # if the work is done on a cluster
@@ -98,6 +102,10 @@ def make_config(options: RunOptions) -> RunConfig:
     train_doses = [_train_dose(dose) for dose in _as_list(options.train_dose) or [protocol.training.dose]]
     return RunConfig(
         protocol=protocol,
+        protocol_name=str(options.protocol),
+        protocol_options={
+            name: value for name in PROTOCOL_OPTIONS if (value := getattr(options, name)) not in (None, (), [])
+        },
         doses=tuple(sorted(doses, reverse=True)),
         methods=tuple(methods.values()),
         methods_were_named=bool(options.methods),
@@ -111,13 +119,14 @@ def make_config(options: RunOptions) -> RunConfig:
         repeats=options.repeats,
         data=data,
         test_data=test_data,
+        save_images=options.save_images,
         fresh=frozenset(_fresh_label(name, methods) for name in options.fresh),
         device=resolve_device(options.device),
     )
 
 
 def _protocol(options: RunOptions) -> Protocol:
-    protocol = load_protocol(options.protocol)
+    protocol = validated(options.resolved_protocol) if options.resolved_protocol else load_protocol(options.protocol)
     with refusals_naming(options.protocol):
         for name in protocol.studies:
             find_study(name)

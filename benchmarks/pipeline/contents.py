@@ -27,6 +27,7 @@ class Contents(Generic[Folder]):
     record: RunRecord
     rows: list[ResultPart[Folder]]
     samples: dict[str, list[ResultPart[Folder]]]  # by study
+    saved: list[ResultPart[Folder]]  # whose images are all written
     models: list[ModelPart[Folder]]
     logs: dict[str, str]  # of the methods that failed, by file name
     baselines: Path | None  # shipped results to set beside these

@@ -29,3 +29,14 @@ def without_paths(text: str, folders: Sequence[Path] = ()) -> str:
         if len(Path(folder).parts) > 1:
             text = re.sub(rf"(?<![\w.]){re.escape(folder)}(?![\w-])", ELLIPSIS, text)
     return FOLDERS.sub(f"{ELLIPSIS}/", text)
+
+
+def shareable_path(path: str | Path) -> str:
+    """A path from the working folder if it lies there, and else its last name alone."""
+    if str(path).startswith(f"{ELLIPSIS}/"):  # it has been cut already
+        return str(path)
+    whole = Path(os.path.abspath(path))
+    for folder in (Path.cwd(), Path.cwd().resolve()):
+        if whole.is_relative_to(folder):
+            return whole.relative_to(folder).as_posix()
+    return f"{ELLIPSIS}/{whole.name}"

@@ -9,6 +9,7 @@ from benchmarks.data.subjects import TRAIN, VALIDATION, Material
 from benchmarks.methods.config import MethodConfig
 from benchmarks.pipeline.config import RunConfig
 from benchmarks.pipeline.plan import Plan
+from benchmarks.pipeline.request import command_of, request_of
 from benchmarks.runtime import installed_version, library_versions
 from benchmarks.studies.registry import BUILT_IN
 from ctsim.operators.backends import BACKENDS
@@ -30,7 +31,10 @@ def make_record(
     if config.rank_by:
         _check_rank_by(config.rank_by, metrics, [*tables])
     versions = {APPLICATION: installed_version(APPLICATION) or "not installed", "python": platform.python_version()}
+    request = request_of(config)
     return RunRecord(
+        request=request,
+        command=command_of(request) if request else None,
         protocol=ProtocolView.model_validate(config.protocol.model_dump(mode="json")),
         fingerprint=fingerprint(conditions),
         identity=identity(conditions),

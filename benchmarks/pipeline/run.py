@@ -33,6 +33,7 @@ from reports.results.schema import MetricInfo
 
 DEFAULT_PARENT = Path("results")
 PAGE_TEMPLATES = ROOT / "reports" / "render" / "page"
+BIBLIOGRAPHY = ROOT / "reports" / "references.bib"
 
 
 @dataclass
@@ -116,12 +117,13 @@ class Run:
     def final_job(self) -> Job:
         """The job that writes the results folder from the methods that have not failed."""
         folders = [PAGE_TEMPLATES, self.baselines] if self.baselines else [PAGE_TEMPLATES]
+        files = [BIBLIOGRAPHY, *(file for folder in folders for file in sorted(folder.glob("*.*")))]
         return make_job(
             "benchmarks.pipeline.assemble:assemble",
             {"contents": self.contents()},
             "writing the report",
             cost=8,
-            extra_key=[file_digest(file) for folder in folders for file in sorted(folder.glob("*.*"))],
+            extra_key=[file_digest(file) for file in files],
             reusable=not self.runner.failures,
         )
 
@@ -143,6 +145,7 @@ class Run:
             record=self._current_record(),
             rows=[replace(part, images=None) for _, part in results] + costs,
             samples=samples,
+            saved=[part for _, part in results if part.images] if self.config.save_images else [],
             models=[model for model in self.plan.models if model.method not in failures],
             logs=logs,
             baselines=self.baselines,

@@ -1,7 +1,9 @@
 """Reading and writing a network's weights."""
 
+import argparse
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,9 @@ from ctsim.support.outputs import check_file, is_read_only
 
 FORMAT_VERSION = 1
 METADATA_KEY = "lowdose_ct_suite"
-PREFIXES = ("module.", "_orig_mod.")  # left by DataParallel and torch.compile
-WRAPPERS = ("state_dict", "model_state_dict", "model", "net")  # keys under which checkpoints keep the weights
+# Of several sets of weights in a checkpoint, the one under the first of these keys is taken.
+PREFERRED = ("state_dict.", "model_state_dict.", "model.", "net.", "params_ema.")
+MAX_KEYS_SHOWN = 3
 
 StateDict = Mapping[str, torch.Tensor]
 
@@ -63,13 +66,14 @@ def load_weights(network: nn.Module, path: Path) -> dict[str, Any]:
         state, declared = _read(path)
         check_format(declared.get("format_version", 1), FORMAT_VERSION)
         expected = network.state_dict()
-        state = _without_prefixes(state, expected)
         released = {name: torch.tensor(value) for name, value in getattr(network, "released_buffers", {}).items()}
-        state = released | dict(state)
+        found = _best_match(state, expected.keys() - released.keys())
+        state = released | found
         problems = _mismatches(state, expected)
         if problems:
             raise InputError(
-                f"these weights do not fit {type(network).__name__}: {'; '.join(problems[:3])} ({len(problems)} in all)"
+                f"these weights do not fit {type(network).__name__}: {'; '.join(problems[:3])} ({len(problems)} in "
+                f"all). The file has {_some(found)}, and the network {_some(expected)}"
             )
         network.load_state_dict(state)
     return declared
@@ -82,18 +86,44 @@ def _read(path: Path) -> tuple[StateDict, dict[str, Any]]:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
         return state, json.loads(metadata.get(METADATA_KEY, "{}"))
-    saved = torch.load(path, weights_only=True, map_location="cpu")
-    for key in WRAPPERS:
-        if isinstance(saved.get(key), Mapping):
-            return saved[key], {}
-    return saved, {}
+    with torch.serialization.safe_globals([argparse.Namespace]):  # as which training scripts keep their options
+        saved = torch.load(path, weights_only=True, map_location="cpu")
+    return dict(_tensors(saved)), {}
 
 
-def _without_prefixes(state: StateDict, expected: StateDict) -> StateDict:
-    for prefix in PREFIXES:
-        if state.keys() != expected.keys() and all(name.startswith(prefix) for name in state):
-            state = {name.removeprefix(prefix): value for name, value in state.items()}
-    return state
+def _tensors(saved: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, torch.Tensor]]:
+    """Every tensor in nested dictionaries, under its keys joined by dots."""
+    for key, value in saved.items():
+        if isinstance(value, Mapping):
+            yield from _tensors(value, f"{prefix}{key}.")
+        elif isinstance(value, torch.Tensor):
+            yield f"{prefix}{key}", value
+
+
+def _best_match(state: StateDict, wanted: set[str]) -> dict[str, torch.Tensor]:
+    """The tensors under the prefix that gives most of the wanted names, without it.
+
+    Wrappers leave prefixes, such as DataParallel's ``module.``, and so does a checkpoint's nesting.
+    """
+    counts: Counter[str] = Counter()
+    for name in state:
+        starts = [0, *(place + 1 for place, letter in enumerate(name) if letter == ".")]
+        counts.update(name[:start] for start in starts if name[start:] in wanted)
+    best = [prefix for prefix, count in counts.items() if count == max(counts.values())] or [""]
+    preferred = ([prefix for prefix in best if prefix.startswith(key)] for key in PREFERRED)
+    best = next(filter(None, preferred), best)
+    if len(best) > 1 and counts[best[0]] == len(wanted):
+        raise InputError(
+            f"holds several sets of weights that fit, under {' and '.join(map(repr, best))}. Save the one that you "
+            "want by itself"
+        )
+    return {name.removeprefix(best[0]): value for name, value in state.items() if name.startswith(best[0])}
+
+
+def _some(state: StateDict) -> str:
+    names = list(state)
+    more = f" and {len(names) - MAX_KEYS_SHOWN} more" if len(names) > MAX_KEYS_SHOWN else ""
+    return ", ".join(names[:MAX_KEYS_SHOWN]) + more if names else "no tensors"
 
 
 def _mismatches(state: StateDict, expected: StateDict) -> list[str]:

@@ -31,6 +31,7 @@ class Number:
     interval: tuple[float, float] = (math.nan, math.nan)
     signed: bool = False
     mark: Mark = ""
+    sign: str = ""  # that a note explains
 
     def __str__(self) -> str:
         if math.isnan(self.value):
@@ -41,7 +42,7 @@ class Number:
         low, high = self.interval
         if not math.isnan(low):
             text += f" [{self._format(low)}, {self._format(high)}]"
-        return text
+        return text + self.sign
 
     def _format(self, value: float) -> str:
         sign = "+" if self.signed else ""
@@ -161,15 +162,17 @@ class Table:
         body = self._cells(_MARKDOWN).to_markdown(index=False, disable_numparse=True)
         return f"### {escape_markdown(self.title)}\n\n{body}\n\n{escape_markdown(self.legend)}\n"
 
-    def latex(self) -> str:
-        """A float that needs the packages booktabs and adjustbox."""
+    def latex(self, label: str | None = None, short_caption: bool = False) -> str:
+        """A float that needs the packages booktabs and adjustbox. Under a ``short_caption`` the notes go below."""
+        legend = escape_latex(self.legend)
+        caption = escape_latex(self.title) if short_caption else f"{escape_latex(self.title)}. {legend}"
         cells = self._cells(_LATEX)
         header, *body = (" & ".join(texts) + r" \\" for texts in (cells.columns, *cells.to_numpy()))
         alignment = "l" * len(cells.columns)
         lines = [
             r"% \usepackage{booktabs,adjustbox}",
             r"\begin{table}\centering",
-            rf"\caption{{{escape_latex(self.title)}. {escape_latex(self.legend)}}}",
+            rf"\caption{{{caption}}}" + (rf"\label{{{label}}}" if label else ""),
             r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.8\textheight}",
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
@@ -177,8 +180,11 @@ class Table:
             r"\midrule",
             *body,
             r"\bottomrule",
-            r"\end{tabular}\end{adjustbox}\end{table}",
+            r"\end{tabular}\end{adjustbox}",
         ]
+        if short_caption:
+            lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {legend}}}")
+        lines.append(r"\end{table}")
         return "\n".join(lines) + "\n"
 
     def csv(self) -> str:
@@ -228,4 +234,5 @@ def _csv_fields(heading: str, cell: Cell) -> dict[str, float | str | None]:
         f"{name} low": low,
         f"{name} high": high,
         f"{name} mark": cell.mark or None,
+        f"{name} sign": cell.sign or None,
     }

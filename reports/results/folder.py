@@ -12,11 +12,14 @@ from reports.results.schema import BUILT_IN_SCHEMAS
 RUN_FILE = "run.json"
 SUMMARY_FILE = "summary.txt"
 PAGE_FILE = "report.html"
+REFERENCES_FILE = "references.bib"
+IMAGES_FOLDER = "images"  # only on request, so a user's own folder of that name is no obstacle
 # What any run may write at the top of its folder. A study from outside the suite adds a CSV file.
 RESULT_NAMES = (
     *(schema.file_name for schema in BUILT_IN_SCHEMAS),
     SUMMARY_FILE,
     PAGE_FILE,
+    REFERENCES_FILE,
     "tables",
     "figures",
     "models",
@@ -47,7 +50,7 @@ def owned(folder: Path) -> list[str]:
         record = read_json(folder / RUN_FILE)
         if "fingerprint" not in record:
             raise KeyError("fingerprint")
-        allowed = [*RESULT_NAMES, *(f"{table['name']}.csv" for table in record.get("tables", []))]
+        allowed = [*RESULT_NAMES, IMAGES_FOLDER, *(f"{table['name']}.csv" for table in record.get("tables", []))]
         names = []
         for name in record.get("files", []):
             parts = Path(name).parts

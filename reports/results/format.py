@@ -222,19 +222,19 @@ def _origin(results: Results) -> str:
 
 def _check_fingerprints(first: Results, other: Results) -> None:
     if first.record.fingerprint != other.record.fingerprint:
-        differences = "; ".join(_differences(first.record.identity, other.record.identity))
+        differences = "; ".join(json_differences(first.record.identity, other.record.identity))
         raise InputError(
             f"{_origin(first)} and {_origin(other)} have different fingerprints, so cannot be ranked together: "
             f"{differences}"
         )
 
 
-def _differences(ours: Any, theirs: Any, place: str = "") -> list[str]:
+def json_differences(ours: Any, theirs: Any, place: str = "") -> list[str]:
     """A line for each value that differs between two JSON values."""
     if isinstance(ours, dict) and isinstance(theirs, dict):
         lines = []
         for key in ours | theirs:
-            lines += _differences(ours.get(key), theirs.get(key), f"{place} {key}")
+            lines += json_differences(ours.get(key), theirs.get(key), f"{place} {key}")
         return lines
     if ours == theirs:
         return []

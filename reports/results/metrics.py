@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ctsim.support.errors import unknown
-from reports.results.schema import DETECTION, IMAGE_METRICS, PERFUSION, PSNR, SCORES, SSIM, MetricInfo, TableSchema
+from reports.results.schema import DETECTION, IMAGE_METRICS, PERFUSION, PSNR, SCORES, SSIM, VIF, MetricInfo, TableSchema
 from reports.results.vocabulary import BAYES_PREFIX, CONVENTIONS
 
 RMSE = MetricInfo("rmse", "RMSE, HU", higher_is_better=False, digits=1)
@@ -58,11 +58,13 @@ class Criterion:
     schema: TableSchema
 
 
-def find_criterion(column: str, added: Sequence[MetricInfo] = ()) -> Criterion:
+def find_criterion(column: str, added: Sequence[MetricInfo] = (), needs_direction: bool = True) -> Criterion:
     """The criterion that ``--rank-by`` names. ``added`` are the user's own metrics."""
     in_scores = [*IMAGE_METRICS, RMSE, *added]
     for prefix in ("lung", *REGIONS, *CONVENTIONS):
         in_scores += _marked(prefix, (PSNR, SSIM))
+    for convention in CONVENTIONS:
+        in_scores += _marked(convention, (RMSE, VIF))
     through_svd = (*MAP_ERRORS, *LESION_ERRORS)
     by_schema = {
         SCORES: in_scores,
@@ -73,10 +75,10 @@ def find_criterion(column: str, added: Sequence[MetricInfo] = ()) -> Criterion:
         metric.name: Criterion(metric, schema)
         for schema, metrics in by_schema.items()
         for metric in metrics
-        if metric.higher_is_better is not None
+        if metric.higher_is_better is not None or not needs_direction
     }
     if column not in known:
-        raise unknown("column to rank by", column, known)
+        raise unknown("column to rank by" if needs_direction else "column", column, known)
     return known[column]
 
 

@@ -216,6 +216,7 @@ class RunRecord(Record):
         newcomer: The method that was checked against the baselines.
         rank_by: The column that methods are ranked by, if it is not PSNR.
         test: The test by which methods are compared, if it is not the paired t-test.
+        request: The options of ``benchmarks.run`` that repeat it, and ``command`` the same as text.
         recipes: For each network that the run trained, by its title.
         baselines: How the shipped rows beside this run's own were made.
         metrics: The columns that the user added to ``scores.csv``.
@@ -230,6 +231,7 @@ class RunRecord(Record):
         "rank_by",
         "test",
         "recipes",
+        "request",
         "baselines",
         "metrics",
         "tables",
@@ -258,6 +260,7 @@ class RunRecord(Record):
     rank_by: str | None = None
     test: Literal["t", "wilcoxon"] | None = None
     recipes: dict[str, RecipeRecord] = {}
+    request: Json = {}
     baselines: Provenance | None = None
     metrics: list[MetricInfo] = []
     tables: list[TableSchema] = []

@@ -41,19 +41,20 @@ def rank_at(report: Report, scores: DoseScores) -> DoseRanking:
     """By PSNR, unless the run asked for another column and has it."""
     record = report.record
     criterion = find_criterion(record.rank_by or PSNR.name, record.metrics)
-    entries, note = _entries_for(criterion, report, scores)
+    entries, note = entries_for(criterion, report, scores)
     remark = ""
     input_rows = entries.get(INPUT_METHOD)
     if input_rows is None or criterion.metric.name not in input_rows or input_rows[criterion.metric.name].isna().all():
         remark = f"No test subject has a value of {criterion.metric.name}, so the ranking is by PSNR."
         criterion = Criterion(PSNR, SCORES)
-        entries, note = _entries_for(criterion, report, scores)
+        entries, note = entries_for(criterion, report, scores)
     ranking = rank(entries, criterion.metric, record)
     cost = lesion_cost(report, scores.dose)
     return DoseRanking(dose=scores.dose, entries=entries, ranking=ranking, note=note, cost=cost, remark=remark)
 
 
-def _entries_for(criterion: Criterion, report: Report, scores: DoseScores) -> tuple[Entries, str]:
+def entries_for(criterion: Criterion, report: Report, scores: DoseScores) -> tuple[Entries, str]:
+    """The rows that hold a criterion at a dose, and a note on what they are of."""
     if criterion.schema == DETECTION:
         return report.names.entries(verdict_rows(report, scores.dose)), physics_note(report.results)
     if criterion.schema == PERFUSION:
