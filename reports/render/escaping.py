@@ -28,6 +28,7 @@ _LATEX = {
     "′": "$'$",
     "×": r"$\times$",
     "–": "--",
+    "†": r"$\dagger$",
 }
 _IN_LATEX_FONTS = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ý]")  # ASCII, and most of Latin-1's letters
 

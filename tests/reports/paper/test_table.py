@@ -52,6 +52,7 @@ def test_an_unknown_budget_gets_a_dagger_and_text_stays_text(small):
     assert [row["Method"] for row in table.rows] == ["ldct", "gaussian", "redcnn", "a_b †"]
     latex = rendered(table, Path("a.tex"), "tab:a")
     assert r"\label{tab:a}" in latex
+    assert r"a\_b $\dagger$" in latex
     assert r"\input{x}" not in latex
     with pytest.raises(InputError, match="a label may hold"):
         rendered(table, Path("a.tex"), "}x")
