@@ -25,6 +25,8 @@ PAGE = (ROOT / "docs/paper.md").read_text()
 def command(line, *more):
     """Run one of the page's commands in this process, and return what it printed."""
     _, _, module, *words = shlex.split(line)
+    if module == "benchmarks.run":
+        words = ["--scheduler", "here", *words]  # which spares starting the workers each time
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         assert not {"benchmarks.run": run, "reports": reports}[module].main([*words, *map(str, more)])
     return printed.getvalue()

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import benchmarks
+from benchmarks import validate
 from ctsim import InputError
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
@@ -55,8 +56,14 @@ def common(tiny, cache):
     ],
 )
 @pytest.mark.slow
-def test_the_validators_verdict(cli, folder, common, name, cause):
-    printed = cli("benchmarks.validate", f"mine.py:{name}", *common, cwd=folder, status=int(bool(cause))).stdout
+def test_the_validators_verdict(cli, folder, common, name, cause, monkeypatch, capsys):
+    words = [f"mine.py:{name}", *map(str, common)]
+    if name in ("good", "exits"):
+        printed = cli("benchmarks.validate", *words, cwd=folder, status=int(bool(cause))).stdout
+    else:  # which spares starting the workers each time
+        monkeypatch.chdir(folder)
+        assert validate.main([*words, "--scheduler", "here"]) == 1
+        printed = capsys.readouterr().out
     assert (f"FAIL  {cause}" if cause else f"PASS: {name}") in printed
     assert (name in set(pd.read_csv(folder / "out/scores.csv").method)) == (cause is None)
 

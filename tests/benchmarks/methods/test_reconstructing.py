@@ -7,11 +7,13 @@ import torch
 import benchmarks
 from benchmarks.data.cases import REFERENCE, read_cases
 from benchmarks.data.subjects import TEST, Material
-from ctsim import InputError
+from ctsim import InputError, Scanner
 from ctsim.phantoms import make_phantom
-from denoisers import Method
+from ctsim.projections import Projections, acquire
+from denoisers import Context, Method
 from tests.benchmarks.runs import config_of, fingerprint_of, runner_on
 from tests.conftest import ROOT
+from tests.test_docs import blocks
 
 
 def extending(tiny, tmp_path, text):
@@ -41,7 +43,7 @@ def test_a_method_gets_an_operator_that_explains_its_data(tiny, cache):
 
 @pytest.mark.slow
 def test_the_primal_dual_example_learns(tiny, tmp_path, cache):
-    protocol = extending(tiny, tmp_path, "studies = ['images']\ntraining.pixels = 1_500_000")
+    protocol = extending(tiny, tmp_path, "studies = ['images']\ntraining.pixels = 1_200_000")
     assert gains(f"{ROOT}/examples/primal_dual.py:PrimalDual", protocol=protocol, cache=cache).mine > 0.5
 
 
@@ -96,3 +98,24 @@ def test_the_object_as_the_reference_is_the_phantom_and_is_never_ranked_with_the
 def test_that_reference_is_refused_where_it_is_not_known(options, message):
     with pytest.raises(InputError, match=message):
         config_of(reference="object", **options)
+
+
+@pytest.mark.parametrize("crop", [None, (slice(20, 90), slice(50, 170))])
+def test_the_manuals_data_consistency_leaves_under_one_per_cent(crop):
+    manual = {}
+    exec(blocks(ROOT / "docs/reconstruction.md", "python")[1], manual)
+    body = make_phantom("chest", 3, size=288, slices=8).scan
+    scan = acquire(body.hu, body.spacing_mm, Scanner(views=180), slice(2, 6), grid=(192, 192))
+    scan = scan.cropped(*crop) if crop else scan
+    found = []
+
+    class Watched(Projections):
+        def crop(self, mu):
+            found.append(mu)
+            return super().crop(mu)
+
+    hu = scan.reconstruct()[1]
+    image = manual["landweber"](hu, Context(spacing_mm=scan.spacing_mm, projections=Watched(**vars(scan)), slice=1))
+    before, after = (np.linalg.norm(scan.operator()(mu) - scan.sinogram) for mu in (scan.whole(), *found))
+    assert after < min(before, 0.01 * np.linalg.norm(scan.sinogram))
+    assert np.abs(image - hu).mean() < 10
