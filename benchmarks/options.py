@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from ctsim.support import cli
 from ctsim.support.errors import parse_dose
@@ -39,7 +39,7 @@ class RunOptions:
     reference: str | None = None
     keep: str | float | None = None
     split: str = "test"
-    test: str | None = None
+    test: Literal["t", "wilcoxon"] | None = None
     data: PathArg | None = None
     test_data: PathArg | None = None
     save_images: bool = False

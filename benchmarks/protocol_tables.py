@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from benchmarks.protocol import ALL_PHANTOM_SLICES, Perfusion, Phantoms, Protocol, Shift, Table
+from benchmarks.protocol_variants import listed_variants
 from ctsim.phantoms import check_phantom_fits
 from ctsim.scanner import Scanner, slabs
 from ctsim.support.errors import InputError, refusals_naming, unknown
@@ -30,6 +31,10 @@ def checked(protocol: Protocol, quick: Protocol) -> Protocol:
     _build("training.recipe", Recipe, protocol.training.recipe)
     for name, table in protocol.settings.items():
         _build(f"settings.{name}.recipe", Recipe, table.get("recipe", {}))
+        with refusals_naming(f"[settings.{name}]"):
+            variants = listed_variants(table)
+        for variant in variants:
+            _build(f"settings.{name}: {variant.name}", Recipe, variant.recipe)
     for name, table in protocol.training.searched.items():
         _build(f"training.searched.{name}", Recipe, table)
     whole = _spelled_out(protocol)

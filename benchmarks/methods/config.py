@@ -11,6 +11,7 @@ from benchmarks.engine.observations import Observation, Observed, contents
 from benchmarks.exchange.names import beginning_with
 from benchmarks.methods.description import PROJECTION_NEEDS, MethodDescription, MethodReference
 from benchmarks.protocol import Protocol, Table
+from benchmarks.protocol_variants import ABLATIONS, GRID, listed_variants
 from benchmarks.runtime import make_job
 from ctsim.support.files import files_under
 from ctsim.support.seeds import digest
@@ -27,6 +28,7 @@ class MethodConfig:
     variant: str = ""
     settings: Table = field(default_factory=dict)
     recipe: Table = field(default_factory=dict)
+    listed: tuple[Variant, ...] = ()  # the protocol's ablations and grid for it
     description: MethodDescription = field(default_factory=MethodDescription)
     history: History | None = None  # of a plug-in: what its jobs have used
     generation: str = ""  # changes when the user asks for fresh results
@@ -123,7 +125,8 @@ def configure(protocol: Protocol, spec: Spec, variant: Variant | None = None) ->
     label = spec.label.lower()
     if label not in tables and spec.built_in:
         label = spec.source
-    settings = dict(tables.get(label, {}))
+    listed = listed_variants(tables.get(label, {}))
+    settings = {name: value for name, value in tables.get(label, {}).items() if name not in (ABLATIONS, GRID)}
     searched = protocol.training.searched.get(spec.source if spec.built_in else spec.label.lower(), {})
     recipe = searched | protocol.training.recipe | settings.pop("recipe", {})
     if variant:
@@ -131,7 +134,7 @@ def configure(protocol: Protocol, spec: Spec, variant: Variant | None = None) ->
         recipe |= variant.recipe
     if recipe.get("epochs"):
         recipe["epochs"] *= protocol.training.share
-    return MethodConfig(spec, variant.name if variant else "", settings, recipe)
+    return MethodConfig(spec, variant.name if variant else "", settings, recipe, listed)
 
 
 def _as_floats(value: Any) -> Any:

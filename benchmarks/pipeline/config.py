@@ -20,7 +20,7 @@ from ctsim.support.errors import InputError, check_dose, parse_dose, refusals_na
 from ctsim.support.files import PathArg
 from denoisers import registry
 from denoisers.loading.specs import Spec, parse_spec
-from reports.results.record import MachineRecord
+from reports.results.record import MachineRecord, PairedTest
 from reports.results.vocabulary import (
     FLOOR_METHOD,
     INPUT_METHOD,
@@ -49,7 +49,7 @@ class RunConfig:
     studies: tuple[Study, ...]  # those asked for; none means the protocol's, as far as the data supports them
     metrics: tuple[Spec, ...]
     rank_by: str | None
-    test: str | None
+    test: PairedTest | None
     on_validation: bool  # whether the validation subjects are scored in place of the test subjects
     train_doses: tuple[TrainDose, ...]
     shifts: tuple[str, ...]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class AblationStudy(Study):
-    """Adds the variants that each method lists in its ``ablations``."""
+    """Adds the variants that each method lists in its ``ablations``, and those that the protocol lists for it."""
 
     name = ABLATION_STUDY
     tables = (SCORES,)
@@ -30,9 +30,12 @@ class AblationStudy(Study):
     def variants(self, methods: Sequence[MethodConfig]) -> Iterable[tuple[Spec, Variant]]:
         trainable = [method for method in methods if not method.spec.weights]
         trainable.sort(key=lambda method: method.title)
-        found = [(method.spec, variant) for method in trainable for variant in method.info.ablations]
+        found = [(method.spec, variant) for method in trainable for variant in (*method.info.ablations, *method.listed)]
         if not found:
-            raise InputError(f"the ablation study needs {' or '.join(self.default_methods())} among the methods")
+            raise InputError(
+                f"the ablation study needs {' or '.join(self.default_methods())} among the methods, or one with "
+                "ablations or a grid of its own"
+            )
         return found
 
     def section(self) -> "Section":

@@ -19,6 +19,7 @@ from reports.results.schema import BUILT_IN_SCHEMAS, MetricInfo, TableSchema
 FORMAT_VERSION = 1
 
 Json = dict[str, Any]
+PairedTest = Literal["t", "wilcoxon"]
 Window = tuple[float, float]  # the lowest and highest HU
 
 
@@ -258,7 +259,7 @@ class RunRecord(Record):
     checks: list[CheckRecord] = []
     newcomer: str | None = None
     rank_by: str | None = None
-    test: Literal["t", "wilcoxon"] | None = None
+    test: PairedTest | None = None
     recipes: dict[str, RecipeRecord] = {}
     request: Json = {}
     baselines: Provenance | None = None

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.engine.jobs import with_inputs
 from ctsim import InputError
-from tests.benchmarks.runs import config_of, planned, results_of, table
+from tests.benchmarks.runs import config_of, planned, results_of, table, written
 
 
 def test_keep_governs_the_main_table_and_d_prime_but_not_other_projects_tables(tiny, cache, tmp_path):
@@ -45,3 +45,28 @@ def test_the_validation_split_touches_no_test_subject_and_reuses_the_training(ti
     assert "no test results" in table(results, "table1_10pct").legend
     with pytest.raises(InputError, match="--test-data or folds"):
         config_of(protocol=tiny, split="validation", folds=2)
+
+
+def test_a_protocols_grid_and_ablations_are_run_against_the_full_method(tiny, cache, tmp_path):
+    source = "def make(add=0, more=0):\n    return lambda hu: hu + add + more\n"
+    (tmp_path / "mine.py").write_text(source)
+    text = f"extends = '{tiny}'\n[settings.make]\nmore = 1\ngrid.add = [10, 20]\nablations.'no more' = {{ more = 0 }}"
+    options = {"dose": 0.1, "methods": [f"{tmp_path}/mine.py:make"], "study": ["images", "ablation"]}
+    results = results_of(cache, protocol=written(tmp_path, text), **options)
+    biases = results.frames["scores"].query("method == 'make'").groupby("variant").bias.mean()
+    assert (biases - biases["no more"]).round(2).to_dict() == {"": 1, "add 10": 11, "add 20": 21, "no more": 0}
+    changes = {row["Method"]: row.get("Change in PSNR, dB") for row in table(results, "ablation_make_10pct").rows}
+    assert changes["make (add 20)"].value < changes["make (add 10)"].value < 0
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("grid.width = 8", "must be a list"),
+        ("grid.recipe.rat = [1]", "Did you mean 'rate'"),
+        ("ablations = [1]", "each name"),
+    ],
+)
+def test_a_mistake_in_them_is_named(tmp_path, text, message):
+    with pytest.raises(InputError, match=f"mine.toml: .*{message}"):
+        config_of(protocol=written(tmp_path, f"[settings.redcnn]\n{text}"))
